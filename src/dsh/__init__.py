@@ -1,0 +1,1 @@
+"""dsh-py: a coding agent in which everything is a plugin."""
