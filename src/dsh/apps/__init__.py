@@ -1,0 +1,1 @@
+"""Front ends and subcommands. They draw and forward, and own no agent logic."""

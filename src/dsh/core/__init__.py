@@ -1,0 +1,1 @@
+"""What every agent needs: the log, models, prompts, tools and the loop."""

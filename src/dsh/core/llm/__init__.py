@@ -1,0 +1,69 @@
+"""Models: a registry of routes, looked up anew for each request."""
+
+from typing import Protocol
+
+from cordis import Context, Effect, Key, Waterfall
+from dsh.core.llm.messages import (
+    HUMAN,
+    AssistantMessage,
+    Content,
+    Image,
+    Message,
+    Reasoning,
+    Source,
+    Text,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+    as_content,
+    text_of,
+)
+from dsh.core.llm.requests import (
+    DeltaKind,
+    ErrorKind,
+    Header,
+    ModelChoice,
+    ModelError,
+    ModelInfo,
+    Reply,
+    Request,
+    ToolSchema,
+    Usage,
+)
+
+__all__ = [
+    "HUMAN", "LLM", "LLM_STREAM", "AssistantMessage", "Content", "DeltaKind", "ErrorKind", "Header", "Image", "Llm",
+    "Message", "ModelChoice", "ModelError", "ModelInfo", "Reasoning", "Reply", "Request", "Route", "Source", "Text",
+    "ToolCall", "ToolMessage", "ToolSchema", "Usage", "UserMessage", "as_content", "text_of",
+]  # fmt: skip
+
+
+class Route(Protocol):
+    """The way to one provider's models."""
+
+    def describe(self, model: str) -> ModelInfo: ...
+
+    async def stream(self, request: Request) -> Reply:
+        """Pass deltas to `request.on_delta` and return the whole reply, or raise `ModelError`."""
+
+
+class Llm(Protocol):
+    def register(self, owner: Context, provider: str, route: Route) -> Effect:
+        """Serve `provider`, in place of the catalogue's entry if it has one."""
+
+    def choose(self, spec: str | None = None) -> ModelChoice:
+        """Read `provider/model`, or give the default. Raises `ModelError` with the nearest name."""
+
+    def check(self, choice: ModelChoice) -> None:
+        """Raise a `setup` error that says what to do if a request could not even be sent, as without a key."""
+
+    def describe(self, choice: ModelChoice) -> ModelInfo: ...
+
+    async def stream(self, caller: Context, request: Request) -> Reply:
+        """One attempt, through the `llm/stream` listeners in the caller's scope. Cancelling drops the connection."""
+
+
+LLM = Key[Llm]("llm")
+
+#: Wraps one attempt at a request.
+LLM_STREAM: Waterfall[Request, Reply] = Waterfall("llm/stream")

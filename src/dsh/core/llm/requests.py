@@ -1,0 +1,101 @@
+"""What is asked of a model, and what comes back."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from cordis import CordisError
+from dsh.core.data import Data, Json
+from dsh.core.llm.messages import AssistantMessage, Message
+
+
+class ModelChoice(Data):
+    provider: str
+    model: str
+    effort: str | None = None
+    max_tokens: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.provider}/{self.model}"
+
+
+class ModelInfo(Data):
+    context_window: int
+    max_output: int
+    images: bool
+
+
+class ToolSchema(Data):
+    name: str
+    description: str
+    parameters: Json
+
+
+class Header(Data):
+    """All of a request but its messages."""
+
+    model: ModelChoice
+    system: str
+    tools: list[ToolSchema]
+
+
+DeltaKind = Literal["text", "reasoning"]
+
+
+class Request(msgspec.Struct, frozen=True):
+    header: Header
+    messages: Sequence[Message]
+    session_id: str
+    #: An image's bytes, by digest.
+    attachment: Callable[[str], bytes]
+    #: Takes the reply as it streams.
+    on_delta: Callable[[DeltaKind, str], None] = lambda kind, text: None
+    #: Lasts as long as the session is open. While the header and the messages are unchanged they are the same
+    #: objects, so an adapter can keep their encoded form here and pay only for what is new.
+    cache: dict[str, Any] = {}
+
+
+class Usage(Data):
+    """Token counts that do not overlap, except that `reasoning` is a part of `output`."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    reasoning: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+
+class Reply(Data):
+    message: AssistantMessage
+    usage: Usage | None = None
+    #: The output limit cut the reply short.
+    truncated: bool = False
+
+
+ErrorKind = Literal[
+    "setup",  # no key, unknown provider: the user has to act
+    "auth",
+    "quota",
+    "invalid",
+    "overflow",
+    "image",  # the provider refused an image in the history
+    "refused",  # a content filter, or the model declined
+    "rate-limit",
+    "server",
+    "transport",
+    "unusable",  # a reply arrived, but holds nothing to act on
+]
+
+
+class ModelError(CordisError):
+    """A request failed. The message names the cause and the next step."""
+
+    def __init__(self, kind: ErrorKind, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after

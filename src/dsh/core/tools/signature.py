@@ -1,0 +1,115 @@
+"""A function's signature as a JSON Schema, a validator and a way to call it."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from cordis import ConfigError
+from cordis.config import convert
+from dsh.core.data import Json
+from dsh.core.tools.calls import Call, Result, ToolError
+
+
+class Named(msgspec.Struct, frozen=True):
+    """In `Annotated`, the model's name for a parameter."""
+
+    name: str
+
+
+class Signature:
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._function = function
+        hints = get_type_hints(function, include_extras=True)
+        parameters = list(inspect.signature(function).parameters.values())
+        self._takes_call = bool(parameters) and hints.get(parameters[0].name) is Call
+        self._returns = hints.get("return", Any)
+        self._descriptions: dict[str, str] = {}
+        self._empty_means_absent: set[str] = set()
+        fields = [self._field(parameter, hints) for parameter in parameters[self._takes_call :]]
+        self._shape = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
+
+    @property
+    def description(self) -> str:
+        paragraphs = (inspect.getdoc(self._function) or "").split("\n\n")
+        return "\n".join(paragraph.replace("\n", " ") for paragraph in paragraphs)
+
+    def schema(self) -> Json:
+        _, components = msgspec.json.schema_components([self._shape], ref_template="{name}")
+        schema: Json = _plain(components["Arguments"], components, ("Arguments",))
+        for name, description in self._descriptions.items():
+            schema["properties"][name]["description"] = description
+        return schema
+
+    def validate(self, arguments: Json) -> Json:
+        # Models often fill in every optional parameter, with null or "" for those that they do not want.
+        given = {
+            name: value
+            for name, value in arguments.items()
+            if value is not None and not (value == "" and name in self._empty_means_absent)
+        }
+        normalised: Json = msgspec.to_builtins(self._parse(given))
+        return {name: normalised[name] for name in given}
+
+    async def run(self, call: Call) -> object:
+        keywords = msgspec.structs.asdict(self._parse(dict(call.arguments)))
+        leading = (call,) if self._takes_call else ()
+        if inspect.iscoroutinefunction(self._function):
+            value = await self._function(*leading, **keywords)
+        else:
+            value = await asyncio.to_thread(self._function, *leading, **keywords)
+        if not isinstance(value, Result) and type(value) is not self._returns:
+            self._check_output(call, value)
+        return value
+
+    def _check_output(self, call: Call, value: object) -> None:
+        others = [kind for kind in get_args(self._returns) if kind is not Result]
+        expected = others[0] if Result in get_args(self._returns) and len(others) == 1 else self._returns
+        try:
+            msgspec.convert(value, expected, from_attributes=True)
+        except msgspec.ValidationError as error:
+            message = f"{call.tool.name} ran, but did not return what it declares: {error}"
+            raise ToolError(message, "INVALID_OUTPUT") from None
+
+    def _parse(self, arguments: Json) -> msgspec.Struct:
+        try:
+            return convert(arguments, self._shape, strict=False)
+        except ConfigError as error:
+            raise ToolError(f"invalid arguments: {error}", "INVALID_ARGUMENTS") from None
+
+    def _field(self, parameter: inspect.Parameter, hints: dict[str, Any]) -> tuple[str, Any, Any]:
+        if parameter.name not in hints or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            raise TypeError(f"tool {self._function.__name__}: give '{parameter.name}' a name and a type annotation")
+        hint = hints[parameter.name]
+        notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+        name = next((note.name for note in notes if isinstance(note, Named)), parameter.name)
+        self._descriptions.update((name, note) for note in notes if isinstance(note, str))
+        if parameter.default is parameter.empty:
+            return parameter.name, hint, msgspec.field(name=name)
+        if not isinstance(parameter.default, str):
+            self._empty_means_absent.add(name)
+        return parameter.name, hint, msgspec.field(name=name, default=parameter.default)
+
+
+def _plain(node: Any, components: Json, inside: tuple[str, ...]) -> Any:
+    """A schema without references, titles and nullable unions, which cost tokens and which some providers refuse."""
+    if not isinstance(node, dict):
+        return [_plain(item, components, inside) for item in node] if isinstance(node, list) else node
+    node = dict(node)
+    if name := node.pop("$ref", None):
+        return {} if name in inside else _plain({**components[name], **node}, components, (*inside, name))
+    choices = [choice for choice in node.get("anyOf", ()) if choice != {"type": "null"}]
+    if len(choices) == 1:
+        del node["anyOf"]
+        return _plain({**choices[0], **node}, components, inside)
+    if "enum" in node and all(isinstance(value, str) for value in node["enum"]):
+        node["type"] = "string"
+    plain: Json = {}
+    for key, value in node.items():
+        if key == "properties":
+            plain[key] = {name: _plain(schema, components, inside) for name, schema in value.items()}
+        elif key != "title" and value not in (None, []) and (key, value) != ("additionalProperties", False):
+            plain[key] = value if key == "default" else _plain(value, components, inside)
+    return plain

@@ -1,0 +1,6 @@
+"""What every front end draws from: cards, and text that is safe to show."""
+
+from dsh.core.ui.cards import CallKind, CallView, Card, DiffCard, ListCard, TerminalCard, TextCard
+from dsh.core.ui.text import printable
+
+__all__ = ["CallKind", "CallView", "Card", "DiffCard", "ListCard", "TerminalCard", "TextCard", "printable"]

@@ -1,0 +1,39 @@
+"""Cards: how a tool describes its work to people, without knowing which front end draws it."""
+
+from typing import Literal
+
+from dsh.core.data import Data
+
+
+class TextCard(Data, tag="text"):
+    text: str
+
+
+class DiffCard(Data, tag="diff"):
+    path: str
+    #: Unified diff hunks, from the first `@@` line on.
+    diff: str
+
+
+class TerminalCard(Data, tag="terminal"):
+    """A command. In a result, its output is the result's text."""
+
+    command: str
+    exit_code: int | None = None
+
+
+class ListCard(Data, tag="list"):
+    items: list[str]
+
+
+Card = TextCard | DiffCard | TerminalCard | ListCard
+
+CallKind = Literal["read", "edit", "search", "execute", "fetch", "think", "other"]
+
+
+class CallView(Data):
+    """A call in one line. `subject` is the real command, path or pattern, never the model's account of it."""
+
+    subject: str
+    kind: CallKind = "other"
+    paths: list[str] = []

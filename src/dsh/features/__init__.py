@@ -1,0 +1,1 @@
+"""Capabilities that an agent can do without."""

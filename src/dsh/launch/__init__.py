@@ -1,0 +1,33 @@
+"""What the launcher offers to plugins, and what it expects of an app."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+
+import msgspec
+
+from cordis import CordisError, Key, Parallel
+
+
+class Host(msgspec.Struct, frozen=True):
+    """How this dsh was started. Read these rather than `os.environ` and `sys.argv`: dsh can be embedded."""
+
+    home: Path
+    cwd: Path
+    env: Mapping[str, str]
+    profile: str
+    #: The command line after the profile's name, less the launcher's own flags.
+    args: list[str]
+
+
+HOST = Key[Host]("host")
+
+#: What the profile is for. The launcher runs it, exits with its result, and cancels it on a signal.
+App = Callable[[], Awaitable[int]]
+APP = Key[App]("app")
+
+#: Every row has had its chance to start. A listener that raises stops the launch.
+READY: Parallel[Host] = Parallel("launch/ready")
+
+
+class UsageError(CordisError):
+    """The command line or the set-up is wrong. The process exits with 2."""

@@ -1,0 +1,2 @@
+# A whole agent, without a front end.
+extends: [core, models, shell, files]

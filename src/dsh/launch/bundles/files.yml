@@ -1,0 +1,2 @@
+# Files, search and instructions.
+patch: []

@@ -1,0 +1,2 @@
+# Models and their keys.
+patch: []

@@ -1,0 +1,2 @@
+# Processes, the sandbox and the shell.
+patch: []

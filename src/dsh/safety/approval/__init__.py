@@ -1,0 +1,84 @@
+"""Approval: asking the user, through whichever front end is there. Questions and answers are logged."""
+
+from typing import Literal, Protocol
+
+import msgspec
+
+from cordis import Bail, Key, Waterfall
+from dsh.core.agent import Agent
+from dsh.core.data import Data
+from dsh.core.session import EventType
+from dsh.core.tools import Ask, Call
+from dsh.core.ui import Card
+
+#: `never` refuses whatever would need asking.
+Policy = Literal["ask", "never"]
+
+
+class Question(Data):
+    id: str
+    call_id: str
+    tool: str
+    reason: str
+    rules: list[str] = []
+    card: Card | None = None
+
+
+class Answer(Data):
+    outcome: Literal["allowed-once", "rejected", "cancelled", "unavailable"]
+    #: The user's words, which a refusal passes on to the model.
+    reason: str = ""
+    #: With `allowed-once`: also grant the question's rules from now on.
+    remember: Literal["session", "project"] | None = None
+
+
+class Decided(Data):
+    id: str
+    answer: Answer
+    #: The plugin that answered.
+    by: str = ""
+
+
+class PolicySet(Data):
+    policy: Policy
+
+
+class Granted(Data):
+    rules: list[str]
+
+
+APPROVAL_ASKED = EventType("approval/asked", Question)
+APPROVAL_DECIDED = EventType("approval/decided", Decided)
+APPROVAL_POLICY = EventType("approval/policy", PolicySet)
+APPROVAL_GRANTED = EventType("approval/granted", Granted)
+
+
+class Approval(Protocol):
+    async def require(self, call: Call, ask: Ask) -> None:
+        """Return if the rules are granted or the user agrees; else raise `ToolError` with the code `DENIED`."""
+
+    def granted(self, agent: Agent, rule: str) -> bool:
+        """Whether a standing grant covers `rule`."""
+
+    def policy(self, agent: Agent) -> Policy: ...
+
+    def set_policy(self, agent: Agent, policy: Policy) -> None: ...
+
+
+APPROVAL = Key[Approval]("approval")
+
+
+class Asking(msgspec.Struct, frozen=True):
+    agent: Agent
+    question: Question
+
+
+class Need(msgspec.Struct, frozen=True):
+    agent: Agent
+    rule: str
+
+
+#: A front end answers here. With no answerer, or one that crashes, the outcome is `unavailable`.
+APPROVAL_REQUEST: Waterfall[Asking, Answer] = Waterfall("approval/request")
+#: Return True if you hold a standing grant for the rule.
+APPROVAL_STANDING: Bail[Need, bool] = Bail("approval/standing")

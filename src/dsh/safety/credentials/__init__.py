@@ -1,0 +1,27 @@
+"""Credentials: keys from the environment or the private store, kept out of everything else."""
+
+from typing import Protocol
+
+from cordis import Key
+
+
+class Credentials(Protocol):
+    """A credential is named like its environment variable, such as `DEEPSEEK_API_KEY`."""
+
+    def get(self, name: str) -> str | None:
+        """From the environment, else from the store."""
+
+    async def store(self, name: str, value: str | None) -> None:
+        """Keep a key in the private store, or remove it with `None`."""
+
+    def stored(self) -> list[str]:
+        """The names in the store."""
+
+    def is_secret(self, name: str, value: str) -> bool:
+        """Whether an environment variable holds a credential, judged by its name and by its value."""
+
+    def mask(self, text: str) -> str:
+        """`text` with each known key replaced by a placeholder."""
+
+
+CREDENTIALS = Key[Credentials]("credentials")

@@ -1,0 +1,42 @@
+"""The sandbox: what an agent's tools may touch. File tools check a `Policy`; a confining shell enforces it."""
+
+from typing import Annotated, Protocol
+
+from cordis import Key
+from dsh.core.agent import Agent
+from dsh.core.data import Data
+from dsh.core.session import EventType
+from dsh.core.tools import Call
+from dsh.core.ui import Card
+from dsh.safety.sandbox.policy import MODES, Mode, Policy, inside
+
+__all__ = [
+    "MODES", "SANDBOX", "SANDBOX_MODE", "Justification", "Mode", "ModeSet", "Permissions", "Policy", "Sandbox",
+    "inside",
+]  # fmt: skip
+
+#: The two parameters with which a tool lets the model ask for more.
+Permissions = Annotated[str | None, "Only after a sandbox denial: the permission that it names."]
+Justification = Annotated[str | None, "With sandbox_permissions: why, in a sentence for the user."]
+
+
+class ModeSet(Data):
+    mode: Mode
+
+
+SANDBOX_MODE = EventType("sandbox/mode", ModeSet)
+
+
+class Sandbox(Protocol):
+    def mode(self, agent: Agent) -> Mode: ...
+
+    def set_mode(self, agent: Agent, mode: Mode) -> None: ...
+
+    async def policy(self, agent: Agent) -> Policy:
+        """What the agent may touch now, standing grants included. Cheap enough for every call."""
+
+    async def widen(self, call: Call, permissions: str | None, justification: str | None, card: Card) -> Policy:
+        """The policy for one call. Asks the user only if `permissions` is more than is held; raises `ToolError`."""
+
+
+SANDBOX = Key[Sandbox]("sandbox")

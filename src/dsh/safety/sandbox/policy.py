@@ -1,0 +1,56 @@
+"""A policy: the paths and the network that one call may use."""
+
+import posixpath
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+import msgspec
+
+from dsh.core.tools import ToolError
+
+Mode = Literal["read-only", "workspace-write", "danger-full-access"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+
+def inside(path: str, roots: Iterable[str]) -> bool:
+    """Whether a resolved path is one of `roots`, or below one."""
+    return any(path == root or path.startswith(root.rstrip("/") + "/") for root in roots)
+
+
+class Policy(msgspec.Struct, frozen=True):
+    """All paths are absolute, have their links resolved, and lie in the world that `fs` reaches."""
+
+    mode: Mode
+    workspace: str
+    #: The user's home folder.
+    user_home: str
+    #: The session's private temporary folder. It is writable in every mode.
+    temp: str
+    writable: tuple[str, ...]
+    #: Inside `writable`, yet closed: what would later run outside the sandbox.
+    protected: tuple[str, ...]
+    #: Secrets, which are neither read nor written.
+    hidden: tuple[str, ...]
+    network: bool
+
+    def locate(self, path: str) -> str:
+        """The absolute path that the model means by `path`, with its links still to be resolved."""
+        if path == "~" or path.startswith("~/"):
+            return self.user_home + path[1:]
+        return posixpath.join(self.workspace, path)
+
+    def hides(self, resolved: str) -> bool:
+        return inside(resolved, self.hidden)
+
+    def check_read(self, resolved: str) -> None:
+        if self.hides(resolved):
+            raise ToolError(f"{resolved} holds secrets, and is closed to every tool.", "SECRET")
+
+    def check_write(self, resolved: str) -> None:
+        self.check_read(resolved)
+        if not inside(resolved, self.writable) or inside(resolved, self.protected):
+            raise ToolError(
+                f"the sandbox ({self.mode}) does not allow writing {resolved}. If it is needed, repeat the call with "
+                'sandbox_permissions "danger-full-access" and a justification, and the user will be asked.',
+                "SANDBOX_DENIED",
+            )

@@ -1,0 +1,1 @@
+"""Where actions happen: files, processes and shells."""
