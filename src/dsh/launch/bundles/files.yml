@@ -1,2 +1,4 @@
 # Files, search and instructions.
-patch: []
+patch:
+  - insert:
+      - { id: fs, name: dsh.world.fs.local, required: true }

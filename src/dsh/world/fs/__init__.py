@@ -17,6 +17,15 @@ class Stat(msgspec.Struct, frozen=True):
     version: str
 
 
+class Loaded(msgspec.Struct, frozen=True):
+    """The start of a file, and how the file stood just before it was read."""
+
+    stat: Stat
+    data: bytes
+    #: Whether `data` is all of the file.
+    whole: bool
+
+
 class StaleError(OSError):
     """The file is not at the version that a write expected."""
 
@@ -40,10 +49,14 @@ class FileSystem(Protocol):
     async def read(self, path: str, offset: int, limit: int) -> bytes:
         """Up to `limit` bytes of a regular file."""
 
+    async def load(self, path: str, limit: int) -> Loaded:
+        """The first `limit` bytes of a regular file and its `Stat`, in one round trip."""
+
     async def write(self, path: str, data: bytes, *, expect: str | None = None, mode: int = 0o666) -> Stat:
         """Replace a file whole or not at all, making its folders. `mode` is for a new file, less the umask.
 
-        With `expect`, raises `StaleError` unless the file is at that version.
+        With `expect`, raises `StaleError` unless the file is at that version. A read-only file is refused; any other
+        keeps its mode, owner and hard links. Once begun, a write finishes even if it is cancelled.
         """
 
     async def entries(self, path: str) -> dict[str, Kind]: ...
