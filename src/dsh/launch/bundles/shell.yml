@@ -1,2 +1,5 @@
 # Processes, the sandbox and the shell.
-patch: []
+patch:
+  - insert:
+      - { id: subprocess, name: dsh.world.subprocess.local, required: true }
+      - { id: sandbox, name: dsh.safety.sandbox.service, required: true }

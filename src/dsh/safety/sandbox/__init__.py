@@ -1,8 +1,11 @@
 """The sandbox: what an agent's tools may touch. File tools check a `Policy`; a confining shell enforces it."""
 
+from collections.abc import Callable
 from typing import Annotated, Protocol
 
-from cordis import Key
+import msgspec
+
+from cordis import Bail, Context, Effect, Key
 from dsh.core.agent import Agent
 from dsh.core.data import Data
 from dsh.core.session import EventType
@@ -11,8 +14,8 @@ from dsh.core.ui import Card
 from dsh.safety.sandbox.policy import MODES, Mode, Policy, inside
 
 __all__ = [
-    "MODES", "SANDBOX", "SANDBOX_MODE", "Justification", "Mode", "ModeSet", "Permissions", "Policy", "Sandbox",
-    "inside",
+    "MODES", "SANDBOX", "SANDBOX_MODE", "SANDBOX_PRIVATE_TMP", "Justification", "Limit", "Mode", "ModeSet",
+    "Permissions", "Policy", "Sandbox", "inside",
 ]  # fmt: skip
 
 #: The two parameters with which a tool lets the model ask for more.
@@ -27,8 +30,20 @@ class ModeSet(Data):
 SANDBOX_MODE = EventType("sandbox/mode", ModeSet)
 
 
+class Limit(msgspec.Struct, frozen=True):
+    """A ceiling on an agent and its subagents. No setting, grant or approval lifts it."""
+
+    mode: Mode
+    #: Completes "The sandbox cannot be widened: ...".
+    reason: str
+
+
 class Sandbox(Protocol):
-    def mode(self, agent: Agent) -> Mode: ...
+    def mode(self, agent: Agent) -> Mode:
+        """The session's mode, or less where a limit or its parent's mode says so."""
+
+    def limit(self, owner: Context, name: str, limit: Callable[[Agent], Limit | None]) -> Effect:
+        """Narrow the mode whenever `limit` gives one. It is asked on every call: keep it cheap."""
 
     def set_mode(self, agent: Agent, mode: Mode) -> None: ...
 
@@ -40,3 +55,6 @@ class Sandbox(Protocol):
 
 
 SANDBOX = Key[Sandbox]("sandbox")
+
+#: A shell returns True if its commands see the session's temporary folder at /tmp, so that file tools do too.
+SANDBOX_PRIVATE_TMP: Bail[Agent, bool] = Bail("sandbox/private-tmp")

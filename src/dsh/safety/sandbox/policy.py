@@ -14,7 +14,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 def inside(path: str, roots: Iterable[str]) -> bool:
     """Whether a resolved path is one of `roots`, or below one."""
-    return any(path == root or path.startswith(root.rstrip("/") + "/") for root in roots)
+    return any(path == root or path.startswith(root.rstrip("/") + "/") for root in roots if path.startswith(root))
 
 
 class Policy(msgspec.Struct, frozen=True):
@@ -32,11 +32,24 @@ class Policy(msgspec.Struct, frozen=True):
     #: Secrets, which are neither read nor written.
     hidden: tuple[str, ...]
     network: bool
+    #: Where git looks for a repository. Each stays what it is: it is not renamed, replaced or made a pointer.
+    anchors: tuple[str, ...] = ()
+    #: Where package managers keep their downloads.
+    cache: str | None = None
+    #: The withheld variables that commands get after all.
+    variables: tuple[str, ...] = ()
+    #: The host's sockets that commands may use without `network`.
+    sockets: tuple[str, ...] = ()
+    #: Whether /tmp means `temp`, apart from the entries in `host_tmp`, which hold the workspace or the like.
+    private_tmp: bool = False
+    host_tmp: tuple[str, ...] = ()
 
     def locate(self, path: str) -> str:
         """The absolute path that the model means by `path`, with its links still to be resolved."""
         if path == "~" or path.startswith("~/"):
             return self.user_home + path[1:]
+        if self.private_tmp and inside(path, ["/tmp"]) and not inside(posixpath.normpath(path), self.host_tmp):
+            return self.temp + path.removeprefix("/tmp")
         return posixpath.join(self.workspace, path)
 
     def hides(self, resolved: str) -> bool:
@@ -48,7 +61,7 @@ class Policy(msgspec.Struct, frozen=True):
 
     def check_write(self, resolved: str) -> None:
         self.check_read(resolved)
-        if not inside(resolved, self.writable) or inside(resolved, self.protected):
+        if not inside(resolved, self.writable) or inside(resolved, self.protected) or resolved in self.anchors:
             raise ToolError(
                 f"the sandbox ({self.mode}) does not allow writing {resolved}. If it is needed, repeat the call with "
                 'sandbox_permissions "danger-full-access" and a justification, and the user will be asked.',

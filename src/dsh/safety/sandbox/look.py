@@ -1,0 +1,66 @@
+"""Asking about many paths with few trips to the file system."""
+
+from posixpath import normpath, split
+
+from dsh.world.fs import FileSystem, Kind
+
+
+class Look:
+    """One look at the files: each folder is listed once, and nothing is asked below one that is known to be missing.
+
+    What cannot be seen counts as missing, since it is closed to every tool as well.
+    """
+
+    def __init__(self, fs: FileSystem) -> None:
+        self._fs = fs
+        #: `None` is a folder that cannot be listed, or that lies behind a link.
+        self._listings: dict[str, dict[str, Kind] | None] = {}
+
+    async def entries(self, folder: str) -> dict[str, Kind]:
+        return await self._listing(folder) or {}
+
+    async def kind(self, path: str) -> Kind | None:
+        folder, name = split(path)
+        if (listing := await self._listing(folder)) is not None:
+            return listing.get(name)
+        try:
+            stat = await self._fs.stat(path)
+        except OSError:
+            return None
+        return stat.kind if stat else None
+
+    async def resolve(self, path: str) -> str:
+        folder, name = split(path)
+        listing = await self._listing(folder) if path == normpath(path) else None
+        if listing is not None and listing.get(name) != "link":
+            return path
+        try:
+            return await self._fs.resolve(path)
+        except OSError:
+            return normpath(path)
+
+    async def text(self, path: str) -> str:
+        """A small file's text, or none."""
+        path = await self.resolve(path)
+        if await self.kind(path) != "file":
+            return ""
+        try:
+            return (await self._fs.read(path, 0, 1 << 20)).decode("utf-8-sig", "replace")
+        except OSError:
+            return ""
+
+    async def _listing(self, folder: str) -> dict[str, Kind] | None:
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = {} if self._known_missing(folder) else await self._fs.entries(folder)
+            except FileNotFoundError:
+                self._listings[folder] = {}
+            except OSError:
+                self._listings[folder] = None
+        return self._listings[folder]
+
+    def _known_missing(self, path: str) -> bool:
+        folder, name = split(path)
+        if (listing := self._listings.get(folder)) is not None:
+            return name not in listing
+        return folder != path and self._known_missing(folder)

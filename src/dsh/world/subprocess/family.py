@@ -1,0 +1,104 @@
+"""Finding and ending all that a process started, even after it has gone, and even after we have."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+#: A variable that descendants inherit. It finds those that have left the process group.
+MARK = "DSH_PROCESS"
+
+_WATCH = f"""
+trap '' HUP INT TERM
+while read -r line; do groups=$line; done
+for group in $groups; do kill -s KILL -- "-$group"; done
+for file in $(grep -lsz "^{MARK}=$1-" /proc/[0-9]*/environ); do file=${{file%/*}}; kill -s KILL "${{file##*/}}"; done
+"""
+
+
+class Watchdog:
+    """A shell that holds a pipe from us. If the pipe closes, we have died, and it kills what we left."""
+
+    def __init__(self, mark_prefix: str) -> None:
+        self._groups: set[int] = set()
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCH, "dsh-watchdog", mark_prefix],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={"PATH": os.defpath},
+            start_new_session=True,
+        )
+
+    def watch(self, group: int) -> None:
+        self._groups.add(group)
+        self._tell()
+
+    def forget(self, group: int) -> None:
+        self._groups.discard(group)
+        self._tell()
+
+    def dismiss(self) -> None:
+        with self._shell:
+            self._shell.kill()
+
+    def _tell(self) -> None:
+        assert self._shell.stdin
+        with suppress(BrokenPipeError):
+            self._shell.stdin.write(" ".join(map(str, self._groups)).encode() + b"\n")
+
+
+class Family:
+    """A session leader and its descendants."""
+
+    def __init__(self, leader: int, mark: str) -> None:
+        self._leader = leader
+        self._mark = f"{MARK}={mark}\0".encode()
+        self._born = time.monotonic()
+
+    def living(self) -> list[int]:
+        if sys.platform == "linux":
+            return [pid for pid in self._candidates() if self._includes(pid)]
+        try:
+            os.killpg(self._leader, 0)
+        except OSError:
+            return []
+        return [self._leader]
+
+    def send(self, number: signal.Signals) -> None:
+        with suppress(OSError):
+            os.killpg(self._leader, number)
+        for pid in self.living():
+            with suppress(OSError):
+                if os.getpgid(pid) != self._leader:
+                    os.kill(pid, number)
+
+    def command_lines(self, pids: list[int]) -> list[str]:
+        lines = (_read(f"/proc/{pid}/cmdline").replace(b"\0", b" ").decode(errors="replace").strip() for pid in pids)
+        return [line or "a process" for line in lines]
+
+    def _candidates(self) -> list[int]:
+        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+        # Ids rise until they wrap around, which they cannot do twice in a second.
+        if time.monotonic() - self._born < 1 and int(_read("/proc/loadavg").rpartition(b" ")[2] or 0) >= self._leader:
+            return [pid for pid in pids if pid >= self._leader]
+        return pids
+
+    def _includes(self, pid: int) -> bool:
+        status = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+        if not status or status[0] in b"ZX":
+            return False
+        return int(status[3]) == self._leader or self._mark in _read(f"/proc/{pid}/environ")
+
+
+def _read(path: str) -> bytes:
+    """Nothing, if the process has gone or is someone else's."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
