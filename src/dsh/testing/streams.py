@@ -1,0 +1,122 @@
+"""A step as the events of each wire format. Half of every prompt is reported as read from the cache."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dsh.core.data import Json
+from dsh.testing.script import Step
+
+#: Takes a step, its calls' ids and the prompt's tokens.
+Stream = Callable[[Step, list[str], int], Iterator[str]]
+
+
+def data(value: Json) -> str:
+    # A lone surrogate cannot be UTF-8, so it goes as an escape.
+    return f"data: {json.dumps(value, ensure_ascii=False)}\n\n".encode(errors="backslashreplace").decode()
+
+
+def _event(kind: str, **fields: Any) -> str:
+    return f"event: {kind}\n{data({'type': kind, **fields})}"
+
+
+def _pieces(text: str, step: Step) -> Iterator[str]:
+    return (text[at : at + step.piece] for at in range(0, len(text), step.piece))
+
+
+def _calls(step: Step, ids: list[str]) -> Iterator[tuple[str, str, str]]:
+    for call_id, (name, arguments) in zip(ids, step.calls, strict=True):
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+        yield call_id, name, text.encode(errors="backslashreplace").decode()
+
+
+def _output_tokens(step: Step) -> int:
+    return len(step.text + step.reasoning) // 4 + 1
+
+
+def messages(step: Step, ids: list[str], tokens: int) -> Iterator[str]:
+    usage = {"input_tokens": tokens - tokens // 2, "cache_read_input_tokens": tokens // 2, "output_tokens": 0}
+    head = {"id": "msg", "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage}
+    yield _event("message_start", message=head)
+    blocks: list[tuple[Json, str, str, str]] = []
+    if step.reasoning:
+        thinking = {"type": "thinking", "thinking": "", "signature": ""}
+        blocks.append((thinking, "thinking_delta", "thinking", step.reasoning))
+    if step.text:
+        blocks.append(({"type": "text", "text": ""}, "text_delta", "text", step.text))
+    for call_id, name, arguments in _calls(step, ids):
+        use: Json = {"type": "tool_use", "id": call_id, "name": name, "input": {}}
+        blocks.append((use, "input_json_delta", "partial_json", arguments))
+    for index, (start, kind, key, whole) in enumerate(blocks):
+        yield _event("content_block_start", index=index, content_block=start)
+        for piece in _pieces(whole, step):
+            yield _event("content_block_delta", index=index, delta={"type": kind, key: piece})
+        if key == "thinking":
+            yield _event("content_block_delta", index=index, delta={"type": "signature_delta", "signature": "signed"})
+        yield _event("content_block_stop", index=index)
+    stop = "max_tokens" if step.truncated else "tool_use" if step.calls else "end_turn"
+    yield _event("message_delta", delta={"stop_reason": stop}, usage={"output_tokens": _output_tokens(step)})
+    yield _event("message_stop")
+
+
+def chat(step: Step, ids: list[str], tokens: int) -> Iterator[str]:
+    def chunk(delta: Json, finish: str | None = None, **more: Any) -> str:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish}
+        head = {"id": "chat", "object": "chat.completion.chunk", "created": 0, "model": "scripted"}
+        return data({**head, "choices": [choice], **more})
+
+    yield ": keep-alive\n\n"
+    yield chunk({"role": "assistant", "content": None})
+    yield from (chunk({"reasoning_content": piece}) for piece in _pieces(step.reasoning, step))
+    yield from (chunk({"content": piece}) for piece in _pieces(step.text, step))
+    for index, (call_id, name, arguments) in enumerate(_calls(step, ids)):
+        start = {"index": index, "id": call_id, "type": "function", "function": {"name": name, "arguments": ""}}
+        yield chunk({"tool_calls": [start]})
+        for piece in _pieces(arguments, step):
+            yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
+    usage = {
+        "prompt_tokens": tokens,
+        "prompt_tokens_details": {"cached_tokens": tokens // 2},
+        "completion_tokens": _output_tokens(step),
+        "completion_tokens_details": {"reasoning_tokens": len(step.reasoning) // 4},
+    }
+    yield chunk({}, "length" if step.truncated else "tool_calls" if step.calls else "stop", usage=usage)
+    yield "data: [DONE]\n\n"
+
+
+def responses(step: Step, ids: list[str], tokens: int) -> Iterator[str]:
+    yield _event("response.created", response={"id": "resp", "status": "in_progress", "output": []})
+    # Each item as it begins, what it has gained in the end, and its deltas.
+    items: list[tuple[Json, Json, str, str]] = []
+    if step.reasoning:
+        gained: Json = {"summary": [{"type": "summary_text", "text": step.reasoning}], "encrypted_content": "sealed"}
+        items.append(({"type": "reasoning", "summary": []}, gained, "reasoning_summary_text", step.reasoning))
+    if step.text:
+        phase = "commentary" if step.calls else "final_answer"
+        start: Json = {"type": "message", "role": "assistant", "phase": phase, "content": []}
+        gained = {"content": [{"type": "output_text", "text": step.text, "annotations": []}], "status": "completed"}
+        items.append((start, gained, "output_text", step.text))
+    for call_id, name, arguments in _calls(step, ids):
+        start = {"type": "function_call", "call_id": call_id, "name": name, "arguments": ""}
+        items.append((start, {"arguments": arguments}, "function_call_arguments", arguments))
+    output = []
+    for index, (start, gained, kind, whole) in enumerate(items):
+        start["id"] = f"item_{tokens}_{index}"
+        yield _event("response.output_item.added", output_index=index, item=start)
+        for piece in _pieces(whole, step):
+            yield _event(f"response.{kind}.delta", output_index=index, item_id=start["id"], delta=piece)
+        output.append(start | gained)
+        yield _event("response.output_item.done", output_index=index, item=output[-1])
+    usage = {
+        "input_tokens": tokens,
+        "input_tokens_details": {"cached_tokens": tokens // 2},
+        "output_tokens": _output_tokens(step),
+        "output_tokens_details": {"reasoning_tokens": len(step.reasoning) // 4},
+    }
+    status, details = ("incomplete", {"reason": "max_output_tokens"}) if step.truncated else ("completed", None)
+    end = {"id": "resp", "status": status, "incomplete_details": details, "output": output, "usage": usage}
+    yield _event(f"response.{status}", response=end)
+
+
+#: By the end of the request's path.
+STREAMS: dict[str, Stream] = {"/messages": messages, "/chat/completions": chat, "/responses": responses}
