@@ -1,5 +1,6 @@
 """Models: a registry of routes, looked up anew for each request."""
 
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol
 
 from cordis import Context, Effect, Key, Waterfall
@@ -18,6 +19,7 @@ from dsh.core.llm.messages import (
     as_content,
     text_of,
 )
+from dsh.core.llm.providers import Endpoint, Provider
 from dsh.core.llm.requests import (
     DeltaKind,
     ErrorKind,
@@ -25,6 +27,7 @@ from dsh.core.llm.requests import (
     ModelChoice,
     ModelError,
     ModelInfo,
+    Prices,
     Reply,
     Request,
     ToolSchema,
@@ -32,9 +35,10 @@ from dsh.core.llm.requests import (
 )
 
 __all__ = [
-    "HUMAN", "LLM", "LLM_STREAM", "AssistantMessage", "Content", "DeltaKind", "ErrorKind", "Header", "Image", "Llm",
-    "Message", "ModelChoice", "ModelError", "ModelInfo", "Reasoning", "Reply", "Request", "Route", "Source", "Text",
-    "ToolCall", "ToolMessage", "ToolSchema", "Usage", "UserMessage", "as_content", "text_of",
+    "HUMAN", "LLM", "LLM_STREAM", "Adapter", "AssistantMessage", "Content", "DeltaKind", "Endpoint", "ErrorKind",
+    "Header", "Image", "Llm", "Message", "ModelChoice", "ModelError", "ModelInfo", "Prices", "Provider", "Reasoning",
+    "Reply", "Request", "Route", "Source", "Text", "ToolCall", "ToolMessage", "ToolSchema", "Usage", "UserMessage",
+    "as_content", "text_of",
 ]  # fmt: skip
 
 
@@ -47,9 +51,19 @@ class Route(Protocol):
         """Pass deltas to `request.on_delta` and return the whole reply, or raise `ModelError`."""
 
 
+#: Speaks one wire format, to any provider that has it. Otherwise like `Route.stream`.
+Adapter = Callable[[Endpoint, Request], Awaitable[Reply]]
+
+
 class Llm(Protocol):
     def register(self, owner: Context, provider: str, route: Route) -> Effect:
         """Serve `provider`, in place of the catalogue's entry if it has one."""
+
+    def adapt(self, owner: Context, format: str, adapter: Adapter) -> Effect:
+        """Serve every provider whose `format` is this."""
+
+    def providers(self) -> Mapping[str, Provider]:
+        """The catalogue, with the user's settings laid over it."""
 
     def choose(self, spec: str | None = None) -> ModelChoice:
         """Read `provider/model`, or give the default. Raises `ModelError` with the nearest name."""

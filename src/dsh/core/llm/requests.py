@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from cordis import CordisError
+from cordis import CordisError, Options
 from dsh.core.data import Data, Json
 from dsh.core.llm.messages import AssistantMessage, Message
 
@@ -20,10 +20,20 @@ class ModelChoice(Data):
         return f"{self.provider}/{self.model}"
 
 
+class Prices(Options):
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
 class ModelInfo(Data):
-    context_window: int
-    max_output: int
-    images: bool
+    context_window: int = 128_000
+    max_output: int = 16_000
+    images: bool = False
+    prices: Prices | None = None
 
 
 class ToolSchema(Data):
@@ -87,6 +97,7 @@ ErrorKind = Literal[
     "refused",  # a content filter, or the model declined
     "rate-limit",
     "server",
+    "unreachable",  # no connection could be made
     "transport",
     "unusable",  # a reply arrived, but holds nothing to act on
 ]

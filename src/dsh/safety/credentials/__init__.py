@@ -1,8 +1,12 @@
 """Credentials: keys from the environment or the private store, kept out of everything else."""
 
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from cordis import Key
+from cordis import Context, Effect, Key
+
+#: What stands in for a key, with the credential's name in the braces.
+PLACEHOLDER = "[masked secret: {}]"
 
 
 class Credentials(Protocol):
@@ -16,6 +20,9 @@ class Credentials(Protocol):
 
     def stored(self) -> list[str]:
         """The names in the store."""
+
+    def protect(self, owner: Context, names: Callable[[], Iterable[str]]) -> Effect:
+        """Treat these variables as credentials, whatever they are called. `names` is called often: keep it cheap."""
 
     def is_secret(self, name: str, value: str) -> bool:
         """Whether an environment variable holds a credential, judged by its name and by its value."""

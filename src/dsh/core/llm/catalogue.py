@@ -1,0 +1,95 @@
+"""The providers that need no set-up beyond a key. A model that is not listed gets its provider's `defaults`."""
+
+from dsh.core.llm.providers import Model, Provider
+from dsh.core.llm.requests import Prices
+
+DEFAULT_PROVIDER = "deepseek-official"
+
+# A local server is silent while it loads a model or reads a long prompt.
+_LOCAL_SILENCE_MS = 600_000
+
+CATALOGUE = {
+    DEFAULT_PROVIDER: Provider(
+        format="messages",
+        base_url="https://api.deepseek.com",
+        base_url_name="DEEPSEEK_BASE_URL",
+        key_name="DEEPSEEK_API_KEY",
+        default_model="deepseek-flash",
+        defaults=Model(context_window=1_048_576, max_output=256_000, images=True, thinking="switch", replay="all"),
+        models={
+            "deepseek-flash": Model(prices=Prices(input=0.30, output=1.20, cache_read=0.006)),
+            "deepseek-v4-pro": Model(images=False, prices=Prices(input=1.32, output=3.96, cache_read=0.044)),
+        },
+    ),
+    "anthropic": Provider(
+        format="messages",
+        base_url="https://api.anthropic.com",
+        base_url_name="ANTHROPIC_BASE_URL",
+        key_name="ANTHROPIC_API_KEY",
+        key_header="x-api-key",
+        default_model="claude-sonnet-5-6",
+        defaults=Model(context_window=200_000, max_output=64_000, images=True, thinking="adaptive", cache_control=True),
+        models={
+            "claude-fable-5-2": Model(context_window=1_000_000),
+            "claude-opus-5-6": Model(context_window=1_000_000),
+            "claude-sonnet-5-6": Model(context_window=1_000_000),
+            "claude-haiku-5-5": Model(context_window=1_000_000),
+            "claude-opus-4-5": Model(thinking="budget"),
+            "claude-haiku-4-5": Model(thinking="budget"),
+        },
+    ),
+    "openai": Provider(
+        format="responses",
+        base_url="https://api.openai.com/v1",
+        base_url_name="OPENAI_BASE_URL",
+        key_name="OPENAI_API_KEY",
+        limit_field="max_completion_tokens",
+        silence_ms=300_000,  # Nothing is sent during a long stretch of reasoning.
+        default_model="gpt-6.2-sol",
+        defaults=Model(context_window=400_000, images=True, thinking="adaptive"),
+        models={
+            "gpt-6.3-astra": Model(context_window=1_050_000),
+            "gpt-6.2-sol": Model(context_window=1_050_000),
+            "gpt-6.1-terra": Model(context_window=1_050_000),
+            "gpt-6-luna": Model(context_window=1_050_000),
+        },
+    ),
+    "openrouter": Provider(
+        format="chat",
+        base_url="https://openrouter.ai/api/v1",
+        key_name="OPENROUTER_API_KEY",
+        defaults=Model(context_window=128_000),
+    ),
+    "gemini": Provider(
+        format="chat",
+        base_url="https://generativelanguage.googleapis.com/v1beta/openai",
+        key_name="GEMINI_API_KEY",
+        silence_ms=300_000,
+        default_model="gemini-3.8-flash",
+        defaults=Model(context_window=1_000_000, images=True),
+        models={"gemini-3.8-flash": Model()},
+    ),
+    "ollama": Provider(
+        format="chat",
+        base_url="http://127.0.0.1:11434/v1",
+        silence_ms=_LOCAL_SILENCE_MS,
+        defaults=Model(context_window=32_768),
+    ),
+    "vllm": Provider(
+        format="chat",
+        base_url="http://127.0.0.1:8000/v1",
+        key_name="VLLM_API_KEY",
+        key_optional=True,
+        silence_ms=_LOCAL_SILENCE_MS,
+        defaults=Model(context_window=32_768),
+    ),
+    "llama.cpp": Provider(
+        format="chat",
+        base_url="http://127.0.0.1:8080/v1",
+        key_name="LLAMA_API_KEY",
+        key_optional=True,
+        silence_ms=_LOCAL_SILENCE_MS,
+        default_model="default",  # It serves the model that it was started with, under any name.
+        defaults=Model(context_window=32_768),
+    ),
+}

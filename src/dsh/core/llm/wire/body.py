@@ -1,0 +1,75 @@
+"""A session's request body, kept between steps so that each one encodes only its new messages."""
+
+from binascii import b2a_base64
+
+from dsh.core.data import encode
+from dsh.core.llm import Endpoint, Image, Message, Request, Usage
+from dsh.core.llm.wire import Format
+from dsh.core.llm.wire.history import fitted
+
+# Estimates that err on the high side.
+_BYTES_PER_TOKEN = 3
+_TOKENS_PER_IMAGE = 1600
+
+
+class Body:
+    def __init__(self, format: Format, endpoint: Endpoint, request: Request) -> None:
+        self._for = format, endpoint, request.header
+        self.opening = opening = format.opening(endpoint, request)
+        fields = encode(opening.fields | (endpoint.model.body or {}))
+        #: Ends inside the list that holds the history.
+        self._start = bytearray(b'%s,"%s":%s' % (fields[:-1], opening.history_field.encode(), encode(opening.preamble)))
+        del self._start[-1]
+        self._messages: list[Message] = []
+        self._tokens = len(self._start) // _BYTES_PER_TOKEN
+
+    @classmethod
+    def of(cls, format: Format, endpoint: Endpoint, request: Request) -> "Body":
+        """The session's body if `request` extends it, or else a new one."""
+        body = request.cache.get(__name__)
+        # Comparing is cheap: what has not changed is the same object.
+        if not (
+            isinstance(body, cls)
+            and body._for == (format, endpoint, request.header)
+            and body._messages == list(request.messages[: len(body._messages)])
+        ):
+            body = request.cache[__name__] = cls(format, endpoint, request)
+        body._extend(request)
+        return body
+
+    def encoded(self) -> bytes:
+        limit = self._output_limit()
+        end = b'],"%s":%d}' % (self.opening.limit_field.encode(), limit) if limit else b"]}"
+        return b"".join((self._start, end))
+
+    def measured(self, usage: Usage | None) -> None:
+        """Replace the estimate of the prompt's size with the provider's count."""
+        if usage and usage.prompt:
+            self._tokens = usage.prompt
+
+    def _extend(self, request: Request) -> None:
+        format, endpoint, _ = self._for
+        image_sizes: list[int] = []
+
+        def base64(image: Image) -> str:
+            text = b2a_base64(request.attachment(image.digest), newline=False).decode()
+            image_sizes.append(len(text))
+            return text
+
+        new = request.messages[len(self._messages) :]
+        added = encode(list(format.entries(endpoint, fitted(new, endpoint, request), base64)))[1:-1]
+        if added and not self._start.endswith(b"["):
+            self._start += b","
+        self._start += added
+        self._messages += new
+        self._tokens += (len(added) - sum(image_sizes)) // _BYTES_PER_TOKEN + len(image_sizes) * _TOKENS_PER_IMAGE
+
+    def _output_limit(self) -> int | None:
+        """As much as is wanted and fits beside the prompt. If nothing says how much, the server knows best."""
+        _, endpoint, header = self._for
+        if not (header.model.max_tokens or endpoint.model.max_output or self.opening.needs_limit):
+            return None
+        info = endpoint.model.info
+        room = info.context_window - self._tokens - info.context_window // 100
+        # With next to no room, an overflow that compaction can answer is better than a reply of a few words.
+        return min(header.model.max_tokens or info.max_output, max(room, min(info.context_window // 16, 8192)))

@@ -1,0 +1,79 @@
+"""Proxies and certificate authorities, as the environment names them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from dsh.core.llm import ModelError
+
+if TYPE_CHECKING:
+    import ssl
+
+_CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
+    """The proxy to reach `url` through. A variable that does not apply to it is not judged."""
+    target = urlsplit(url)
+    names = [spelling for name in (f"{target.scheme}_proxy", "all_proxy") for spelling in (name, name.upper())]
+    name = next((name for name in names if env.get(name, "").strip()), None)
+    if name is None:
+        return None
+    listed = f"localhost,127.0.0.0/8,::1,{env.get('no_proxy', '')},{env.get('NO_PROXY', '')}"
+    host, port = target.hostname or "", target.port or (443 if target.scheme == "https" else 80)
+    if any(_covers(entry, host, port) for entry in listed.lower().replace(",", " ").replace(";", " ").split()):
+        return None
+    proxy = env[name].strip()
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    try:
+        parts = urlsplit(proxy)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return proxy
+    except ValueError:
+        pass
+    problem = "names a SOCKS proxy, which is not supported" if proxy.startswith("socks") else "is not a valid address"
+    advice = f"Set {target.scheme}_proxy to http://HOST:PORT, or add {host} to NO_PROXY"
+    raise ModelError("setup", f"{name} {problem}. {advice}")
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    from ipaddress import ip_address, ip_network
+
+    entry = entry.removesuffix(f":{port}").strip("[]")
+    try:
+        return ip_address(host) in ip_network(entry, strict=False)
+    except ValueError:
+        domain = entry.lstrip("*.")
+        return entry == "*" or host == domain or host.endswith(f".{domain}")
+
+
+def tls_context(env: Mapping[str, str]) -> ssl.SSLContext | None:
+    """The system's authorities with the environment's added, if it names any. It blocks."""
+    import ssl
+
+    named = {name: env[name] for name in _CA_VARIABLES if env.get(name)}
+    if not named:
+        return None
+    context = ssl.create_default_context()
+    for name, path in named.items():
+        try:
+            context.load_verify_locations(*((None, path) if name == "SSL_CERT_DIR" or os.path.isdir(path) else (path,)))
+        except OSError as error:
+            problem = f"{name} names {path}, from which no certificate could be read ({error.strerror})"
+            raise ModelError("setup", f"{problem}. Point it at a PEM file, or unset it") from None
+    return context
+
+
+def place(url: str) -> str:
+    """A URL's host and port: never its password or its query."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def join(base_url: str, path: str, *, bare: str = "") -> str:
+    """`path` under a base URL, which may end in it already and may have a query. `bare` is the path of a lone host."""
+    parts = urlsplit(base_url)
+    base = parts.path.rstrip("/") or bare
+    return parts._replace(path=base.removesuffix(path) + path).geturl()

@@ -1,0 +1,234 @@
+"""Provides `llm-transport`: sends a request and reads its stream, over connections that all formats share."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import sys
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from cordis import Context, Options
+from dsh.core.llm import Adapter, Endpoint, ModelError, Reply, Request
+from dsh.core.llm.providers import Positive
+from dsh.core.llm.wire import TRANSPORT, Format
+from dsh.core.llm.wire.body import Body
+from dsh.core.llm.wire.failures import explained, failure
+from dsh.core.llm.wire.network import place, proxy_for, tls_context
+from dsh.core.llm.wire.reader import Reader
+from dsh.core.llm.wire.sse import Splitter
+from dsh.launch import HOST
+
+if TYPE_CHECKING:
+    import ssl
+
+    import aiohttp
+
+inject = [HOST]
+
+_MAX_ERROR_BYTES = 64 * 1024
+_LINGER_SECONDS = 2
+
+
+class Config(Options):
+    connect_ms: Positive = 10_000
+    #: How long a stream may send nothing at all, unless its provider has a `silenceMs`.
+    silence_ms: Positive = 90_000
+    #: How long keep-alives alone may hold it open.
+    idle_ms: Positive = 600_000
+
+
+class Http:
+    def __init__(self, ctx: Context, config: Config) -> None:
+        self._config = config
+        self._env = ctx[HOST].env
+        self._client: aiohttp.ClientSession | None = None
+        self._ways: dict[str, tuple[str | None, ssl.SSLContext | None]] = {}
+        self._preparing = asyncio.Lock()
+
+    def adapter(self, format: Format) -> Adapter:
+        return partial(self._stream, format)
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+
+    async def _stream(self, format: Format, endpoint: Endpoint, request: Request) -> Reply:
+        body, reader = Body.of(format, endpoint, request), format.reader()
+        try:
+            await self._exchange(endpoint, request, body, reader)
+        except ModelError as error:
+            if not (reader.whole and error.kind == "transport"):  # Only the usage can be missing then.
+                raise explained(error, endpoint, request.header.model) from None
+        body.measured(reader.usage)
+        return reader.reply(request.header.model)
+
+    async def _prepare(self, url: str) -> aiohttp.ClientSession:
+        """Do what is slow once, and off the event loop."""
+        if url not in self._ways:
+            async with self._preparing:
+                if url not in self._ways:
+                    proxy = proxy_for(url, self._env)
+                    if not hasattr(sys.modules.get("aiohttp"), "ClientSession"):
+                        await asyncio.to_thread(importlib.import_module, "aiohttp")
+                    secure = url.lower().startswith("https")
+                    self._ways[url] = proxy, await asyncio.to_thread(tls_context, self._env) if secure else None
+        if self._client is None:
+            import aiohttp
+
+            self._client = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(sock_connect=self._config.connect_ms / 1000),
+            )
+        return self._client
+
+    async def _exchange(self, endpoint: Endpoint, request: Request, body: Body, reader: Reader) -> None:
+        url = body.opening.url
+        client = await self._prepare(url)
+        import aiohttp
+
+        if client.closed:
+            raise ModelError("transport", "the transport was reloaded")
+        proxy, tls = self._ways[url]
+        watch = _Watch(endpoint.provider.silence_ms or self._config.silence_ms, self._config.idle_ms)
+        try:
+            async with watch.deadline:
+                response = await client.post(
+                    url,
+                    data=_payload(body.encoded()),
+                    headers=_headers(endpoint, body.opening.headers),
+                    proxy=proxy,
+                    ssl=tls or True,
+                    allow_redirects=False,  # A redirect would carry the key and the conversation elsewhere.
+                )
+                try:
+                    await _read(response, reader, request, watch)
+                except BaseException:
+                    response.close()
+                    raise
+        except (aiohttp.ClientError, TimeoutError) as error:
+            if watch.deadline.expired():
+                raise ModelError("transport", watch.complaint) from None
+            raise _network_failure(error, place(url) + (f" through the proxy {place(proxy)}" if proxy else "")) from None
+        if not response.closed:
+            self._linger(response)
+
+    def _linger(self, response: aiohttp.ClientResponse) -> None:
+        """The reply is whole but the response has not ended. If it soon does, its connection goes back to the pool."""
+        timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, response.close)
+        response.content.on_eof(timer.cancel)
+
+
+class _Watch:
+    """The deadline of a stream. Any bytes put it off, but without a real event only so far."""
+
+    def __init__(self, silence_ms: int, idle_ms: int) -> None:
+        self._silence, self._idle = silence_ms / 1000, max(idle_ms, silence_ms) / 1000
+        self._now = asyncio.get_running_loop().time
+        self._last_event = self._last_bytes = self._now()
+        self.deadline = asyncio.timeout(self._silence)
+
+    def heard(self, *, event: bool) -> None:
+        self._last_bytes = self._now()
+        if event:
+            self._last_event = self._last_bytes
+        self.deadline.reschedule(min(self._last_bytes + self._silence, self._last_event + self._idle))
+
+    @property
+    def complaint(self) -> str:
+        if self._last_bytes + self._silence <= self._last_event + self._idle:
+            return f"nothing arrived for {self._silence:g} s"
+        return f"nothing but keep-alives arrived for {self._idle:g} s"
+
+
+async def _read(response: aiohttp.ClientResponse, reader: Reader, request: Request, watch: _Watch) -> None:
+    if response.status != 200:
+        raise await _refusal(response)
+    splitter = Splitter()
+    preface: bytes | None = b""  # What came before any event, which may turn out to be a page or an error.
+    while not reader.over:
+        chunk = await response.content.readany()
+        events = splitter.feed(chunk) if chunk else splitter.close()
+        preface = None if events or preface is None else (preface + chunk)[:_MAX_ERROR_BYTES]
+        alive = False
+        for event in events:
+            alive |= reader.read(event)
+            if reader.over:
+                break
+        reader.show(request.on_delta)
+        if not chunk:
+            break
+        watch.heard(event=alive)
+    if reader.whole:
+        return
+    if preface and preface.lstrip().startswith((b"{", b"[", b"<")):
+        if b'"error"' in preface:
+            raise failure(None, preface)
+        raise ModelError("invalid", f"HTTP 200, but {response.content_type} came in place of an event stream")
+    raise ModelError("transport", "the stream ended before the reply was complete")
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> ModelError:
+    import aiohttp
+
+    if 300 <= response.status < 400:
+        target = response.headers.get("location", "").partition("?")[0]
+        return failure(response.status, f"a redirect to {target} was not followed")
+    body = b""
+    with suppress(aiohttp.ClientError):  # The status stands, even if the body breaks off.
+        while len(body) < _MAX_ERROR_BYTES and (chunk := await response.content.readany()):
+            body += chunk
+    return failure(response.status, body, response.headers.get("retry-after"))
+
+
+def _payload(body: bytes) -> aiohttp.Payload:
+    import io
+
+    import aiohttp
+
+    # aiohttp wants a large body in pieces, so that writing it does not hold up the event loop.
+    return aiohttp.BytesPayload(body) if len(body) < 2**20 else aiohttp.BytesIOPayload(io.BytesIO(body))
+
+
+def _headers(endpoint: Endpoint, of_format: dict[str, str]) -> dict[str, str]:
+    headers = {"content-type": "application/json", "accept": "text/event-stream", "user-agent": "dsh-py", **of_format}
+    if endpoint.key:
+        name = (endpoint.provider.key_header or "authorization").lower()
+        headers[name] = f"Bearer {endpoint.key}" if name == "authorization" else endpoint.key
+    for name, value in (endpoint.provider.headers or {}).items():
+        if not (name + value).isprintable():
+            raise ModelError("setup", f"the header {name!r} in settings.yml has a line break or a control character")
+        headers[name.lower()] = value
+    return headers
+
+
+def _network_failure(error: Exception, where: str) -> ModelError:
+    import aiohttp
+
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            reason = getattr(error.certificate_error, "verify_message", "unknown reason")
+            advice = "If your network has its own authority, set SSL_CERT_FILE to its PEM file"
+            return ModelError("setup", f"the certificate of {where} is not trusted ({reason}). {advice}")
+        case aiohttp.ClientHttpProxyError():
+            kind = "unreachable" if error.status >= 500 else "setup"
+            return ModelError(kind, f"no way to {where}, which answered {error.status}. Check HTTPS_PROXY")
+        case aiohttp.ClientConnectorError():
+            cause = error.os_error
+            reason = "connection refused" if isinstance(cause, ConnectionRefusedError) else cause.strerror or cause
+            return ModelError("unreachable", f"could not connect to {where} ({reason})")
+        case aiohttp.ConnectionTimeoutError():
+            return ModelError("unreachable", f"could not connect to {where} (timed out)")
+        case aiohttp.InvalidURL():
+            return ModelError("setup", f"{where} is not a valid address")
+        case aiohttp.ClientPayloadError():
+            return ModelError("transport", "the connection dropped before the reply was complete")
+    return ModelError("transport", f"the connection to {where} failed ({type(error).__name__})")
+
+
+def apply(ctx: Context, config: Config) -> None:
+    http = Http(ctx, config)
+    ctx.defer(http.close, "connections")
+    ctx.provide(TRANSPORT, http)

@@ -1,0 +1,132 @@
+"""Provides `credentials` from the environment and from a private file in the home."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from cordis import Context, CordisError, Disposer, Effect
+from dsh.launch import HOST
+from dsh.safety.credentials import CREDENTIALS, PLACEHOLDER
+from dsh.safety.credentials.recognise import real_key, secret_name, secrets_in, token_like
+
+inject = [HOST]
+
+
+class KeyFile:
+    """A JSON object of names and keys, for the owner's eyes only. Other processes may change it at any time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._stamp: object = None
+        self._keys: dict[str, str] = {}
+
+    def current(self) -> dict[str, str]:
+        try:
+            status = os.stat(self._path)
+        except OSError:
+            return {}
+        stamp = status.st_ino, status.st_mtime_ns, status.st_size
+        if stamp != self._stamp:
+            self._keys, self._stamp = self._read(), stamp
+        return self._keys
+
+    def change(self, name: str, value: str | None) -> None:
+        """It blocks. A file that cannot be read is never overwritten."""
+        import tempfile
+
+        from filelock import FileLock
+
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(self._path.with_suffix(".lock"), timeout=30, mode=0o600):
+                keys = {key: held for key, held in (self._read() | {name: value}).items() if held}
+                with tempfile.TemporaryDirectory(dir=self._path.parent, prefix=".credentials") as folder:
+                    draft = Path(folder, "draft")
+                    draft.touch(0o600)
+                    with draft.open("wb") as file:
+                        file.write(msgspec.json.format(msgspec.json.encode(keys)) + b"\n")
+                        file.flush()
+                        os.fsync(file.fileno())
+                    draft.replace(self._path)
+        except OSError as error:
+            raise CordisError(f"{self._path} could not be written: {error.strerror or error}") from None
+
+    def _read(self) -> dict[str, str]:
+        try:
+            return msgspec.json.decode(self._path.read_text("utf-8-sig").strip() or "{}", type=dict[str, str])
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            problem = f"The stored keys in {self._path} could not be read ({error})."
+            raise CordisError(f"{problem} Mend the file, or delete it and run `dsh login` again.") from None
+
+
+class LocalCredentials:
+    def __init__(self, ctx: Context) -> None:
+        self._env = ctx[HOST].env
+        self._file = KeyFile(ctx[HOST].home / "credentials.json")
+        self._protected: list[Callable[[], Iterable[str]]] = []
+        self._learnt_from: object = None
+        #: Each text to mask and its placeholder, longest first. A key stays here after it is removed or replaced.
+        self._masks: dict[str, str] = {}
+
+    def get(self, name: str) -> str | None:
+        return self._env.get(name, "").strip() or self._file.current().get(name, "").strip() or None
+
+    async def store(self, name: str, value: str | None) -> None:
+        await asyncio.to_thread(self._file.change, name, value)
+
+    def stored(self) -> list[str]:
+        return sorted(self._file.current())
+
+    def protect(self, owner: Context, names: Callable[[], Iterable[str]]) -> Effect:
+        def setup() -> Disposer:
+            self._protected.append(names)
+            return lambda: self._protected.remove(names)
+
+        return owner.effect(setup, "protected variables")
+
+    def is_secret(self, name: str, value: str) -> bool:
+        return secret_name(name) or name in self._names() or any(secrets_in(value))
+
+    def mask(self, text: str) -> str:
+        self._learn()
+        for secret, placeholder in self._masks.items():
+            if secret in text:
+                text = text.replace(secret, placeholder)
+        return text
+
+    def _names(self) -> list[str]:
+        return [name for names in self._protected for name in names()]
+
+    @cached_property
+    def _in_environment(self) -> list[tuple[str, str]]:
+        found = [(name, secret) for name, value in self._env.items() for secret in secrets_in(value)]
+        found += [(name, value.strip()) for name, value in self._env.items() if secret_name(name)]
+        return [(name, secret) for name, secret in found if token_like(secret)]
+
+    def _learn(self) -> None:
+        try:
+            stored = self._file.current()
+        except CordisError:  # `get` reports it. What was learnt from the file before still holds.
+            stored = {}
+        names = self._names()
+        if (stored, names) == self._learnt_from:
+            return
+        self._learnt_from = stored, names
+        keys = [(name, key.strip()) for name, key in (*stored.items(), *((n, self._env.get(n, "")) for n in names))]
+        keys = [(name, key) for name, key in keys if real_key(key)]
+        masks = dict(self._masks)
+        for name, secret in (*self._in_environment, *keys):
+            placeholder = PLACEHOLDER.format("".join(c if c.isalnum() else "_" for c in name))
+            in_json = secret.replace("\\", "\\\\").replace('"', '\\"').replace("\r", "\\r").replace("\n", "\\n")
+            masks[secret] = masks[in_json] = placeholder
+        self._masks = dict(sorted(masks.items(), key=lambda mask: -len(mask[0])))
+
+
+def apply(ctx: Context) -> None:
+    ctx.provide(CREDENTIALS, LocalCredentials(ctx))
