@@ -79,7 +79,7 @@ Layer = TypeVar("Layer", Model, Provider)
 def overlay(base: Layer, over: Layer) -> Layer:
     """`base`, with whatever `over` sets."""
     changes = {name: value for name, value in msgspec.structs.asdict(over).items() if value is not None}
-    if isinstance(base, Provider):
+    if isinstance(base, Provider) and isinstance(over, Provider):
         models = {name: overlay(base.models.get(name, Model()), model) for name, model in over.models.items()}
         changes |= {"defaults": overlay(base.defaults, over.defaults), "models": base.models | models}
     return msgspec.structs.replace(base, **changes)

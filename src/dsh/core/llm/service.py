@@ -138,10 +138,9 @@ class Models:
             raise ModelError("setup", f"{problem} Copy it again, and set the variable or run `dsh login {name}`.")
         if key or not variable or provider.key_optional:
             return key
-        login = "dsh login" if name == DEFAULT_PROVIDER else f"dsh login {name}"
         raise ModelError(
             "setup",
-            f"There is no API key for {name}. Run `{login}` to store one, or set {variable}. "
+            f"There is no API key for {name}. Run `dsh login {name}` to store one, or set {variable}. "
             "For another provider, pass --model PROVIDER/MODEL; `dsh login --list` names them.",
         )
 

@@ -78,7 +78,13 @@ def _said(message: AssistantMessage, endpoint: Endpoint) -> Iterator[Json]:
     for block in message.content:
         item: Json = (block.replay or {}).get("item", {})
         if isinstance(block, ToolCall):
-            yield {**item, "type": "function_call", "call_id": block.id, "name": block.name, "arguments": block.arguments}
+            yield {
+                **item,
+                "type": "function_call",
+                "call_id": block.id,
+                "name": block.name,
+                "arguments": block.arguments,
+            }
         elif isinstance(block, Text):
             parts = [{"type": "output_text", "text": block.text, "annotations": []}]
             yield {**item, "type": "message", "role": "assistant", "content": parts if item else block.text}

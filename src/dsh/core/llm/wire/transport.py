@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from cordis import Context, Options
-from dsh.core.llm import Adapter, Endpoint, ModelError, Reply, Request
+from dsh.core.llm import Adapter, Endpoint, ErrorKind, ModelError, Reply, Request
 from dsh.core.llm.providers import Positive
 from dsh.core.llm.wire import TRANSPORT, Format
 from dsh.core.llm.wire.body import Body
@@ -111,7 +111,9 @@ class Http:
         except (aiohttp.ClientError, TimeoutError) as error:
             if watch.deadline.expired():
                 raise ModelError("transport", watch.complaint) from None
-            raise _network_failure(error, place(url) + (f" through the proxy {place(proxy)}" if proxy else "")) from None
+            raise _network_failure(
+                error, place(url) + (f" through the proxy {place(proxy)}" if proxy else "")
+            ) from None
         if not response.closed:
             self._linger(response)
 
@@ -213,7 +215,7 @@ def _network_failure(error: Exception, where: str) -> ModelError:
             advice = "If your network has its own authority, set SSL_CERT_FILE to its PEM file"
             return ModelError("setup", f"the certificate of {where} is not trusted ({reason}). {advice}")
         case aiohttp.ClientHttpProxyError():
-            kind = "unreachable" if error.status >= 500 else "setup"
+            kind: ErrorKind = "unreachable" if error.status >= 500 else "setup"
             return ModelError(kind, f"no way to {where}, which answered {error.status}. Check HTTPS_PROXY")
         case aiohttp.ClientConnectorError():
             cause = error.os_error
