@@ -41,7 +41,9 @@ class Models:
         self._merged: tuple[object, Mapping[str, Provider]] = None, CATALOGUE
         self._routes = Registry[Route]("provider")
         self._adapters = Registry[Adapter]("wire format")
-        self._credentials.protect(ctx, lambda: [each.key_name for each in self.providers().values() if each.key_name])
+        self._key_names: list[str] = []
+        self.providers()
+        self._credentials.protect(ctx, lambda: self._key_names)
 
     def register(self, owner: Context, provider: str, route: Route) -> Effect:
         return self._routes.add(owner, provider, route)
@@ -54,6 +56,7 @@ class Models:
         if self._merged[0] is not configured:
             own = {name: overlay(CATALOGUE.get(name, Provider()), over) for name, over in configured.items()}
             self._merged = configured, CATALOGUE | own
+            self._key_names = [each.key_name for each in (*CATALOGUE.values(), *own.values()) if each.key_name]
         return self._merged[1]
 
     def choose(self, spec: str | None = None) -> ModelChoice:

@@ -19,7 +19,23 @@ _TOKEN = (
     r"|(?:glpat|pypi|xai|xox[abeprs])-[\w-]{20,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)"
 )
 #: Something that every match of the patterns above holds. Most values have none, and so need no pattern compiled.
-_HINTS = ("@", "=", "sk-", "k_", "gh", "github_pat", "npm_", "hf_", "glpat", "pypi-", "xai-", "xox", "IA", "AIza", "eyJ")
+_HINTS = (
+    "@",
+    "=",
+    "sk-",
+    "k_",
+    "gh",
+    "github_pat",
+    "npm_",
+    "hf_",
+    "glpat",
+    "pypi-",
+    "xai-",
+    "xox",
+    "IA",
+    "AIza",
+    "eyJ",
+)
 
 
 def secret_name(name: str) -> bool:

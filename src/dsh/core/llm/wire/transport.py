@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import importlib
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -29,6 +30,9 @@ inject = [HOST]
 
 _MAX_ERROR_BYTES = 64 * 1024
 _LINGER_SECONDS = 2
+#: Roughly what a new connection costs, and so how long it pays to wait for the end of the session's last response.
+_HANDSHAKE_SECONDS = 0.05
+_ENDING = f"{__name__}.ending"
 
 
 class Config(Options):
@@ -45,12 +49,15 @@ class Http:
         self._env = ctx[HOST].env
         self._client: aiohttp.ClientSession | None = None
         self._ways: dict[str, tuple[str | None, ssl.SSLContext | None]] = {}
+        self._lingering: dict[aiohttp.ClientResponse, Callable[[], None]] = {}
         self._preparing = asyncio.Lock()
 
     def adapter(self, format: Format) -> Adapter:
         return partial(self._stream, format)
 
     async def close(self) -> None:
+        for end in list(self._lingering.values()):
+            end()
         if self._client:
             await self._client.close()
 
@@ -89,6 +96,8 @@ class Http:
         client = await self._prepare(url)
         import aiohttp
 
+        if (ending := request.cache.pop(_ENDING, None)) and not ending.done():
+            await asyncio.wait([ending], timeout=_HANDSHAKE_SECONDS)
         if client.closed:
             raise ModelError("transport", "the transport was reloaded")
         proxy, tls = self._ways[url]
@@ -115,12 +124,23 @@ class Http:
                 error, place(url) + (f" through the proxy {place(proxy)}" if proxy else "")
             ) from None
         if not response.closed:
-            self._linger(response)
+            request.cache[_ENDING] = self._linger(response)
 
-    def _linger(self, response: aiohttp.ClientResponse) -> None:
+    def _linger(self, response: aiohttp.ClientResponse) -> asyncio.Future[None]:
         """The reply is whole but the response has not ended. If it soon does, its connection goes back to the pool."""
-        timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, response.close)
-        response.content.on_eof(timer.cancel)
+        loop = asyncio.get_running_loop()
+        ended = loop.create_future()
+
+        def end() -> None:
+            if self._lingering.pop(response, None):
+                timer.cancel()
+                response.release()  # It closes the connection if there is more to come.
+                ended.set_result(None)
+
+        timer = loop.call_later(_LINGER_SECONDS, end)
+        self._lingering[response] = end
+        response.content.on_eof(end)
+        return ended
 
 
 class _Watch:
