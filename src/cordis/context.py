@@ -124,16 +124,15 @@ class Context:
 
     def isolate(self, key: Key[Any], label: Hashable = None) -> Context:
         """A context with a slot of its own for `key`. Contexts with an equal label share theirs."""
-        ctx = self._derive()
-        ctx.realm = Realm(self.realm)
-        ctx.realm.labels = {key.name: object() if label is None else label}
-        return ctx
+        return self.within(Realm(self.realm, labels={key.name: object() if label is None else label}))
 
     def intercept(self, key: Key[Any], settings: Mapping[str, object]) -> Context:
         """A context that carries settings for a service, which reads them with `owner.intercepted(key)`."""
+        return self.within(Realm(self.realm, intercepts={key.name: settings}))
+
+    def within(self, realm: Realm) -> Context:
         ctx = self._derive()
-        ctx.realm = Realm(self.realm)
-        ctx.realm.intercepts = {key.name: settings}
+        ctx.realm = realm
         return ctx
 
     def intercepted(self, key: Key[Any]) -> dict[str, object]:

@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import msgspec
+
 from cordis.errors import CordisError
 
 if TYPE_CHECKING:
@@ -41,13 +43,12 @@ def names(keys: Iterable[Key[Any] | str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(key if isinstance(key, str) else key.name for key in keys))
 
 
-class Realm:
+class Realm(msgspec.Struct, eq=False):
     """What a subtree sees differently from its parent: private slots, and settings for services."""
 
-    def __init__(self, parent: Realm | None = None) -> None:
-        self.parent = parent
-        self.labels: Mapping[str, Hashable] = {}
-        self.intercepts: Mapping[str, Mapping[str, object]] = {}
+    parent: Realm | None = None
+    labels: Mapping[str, Hashable] = {}
+    intercepts: Mapping[str, Mapping[str, object]] = {}
 
     def slot(self, name: str) -> Slot:
         if name in self.labels:

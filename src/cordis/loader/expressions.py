@@ -1,0 +1,42 @@
+"""`!expr`: a small, safe subset of Python expressions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cordis.errors import ConfigError, describe
+
+
+class Expression:
+    def __init__(self, source: str) -> None:
+        self.source = source
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and other.source == self.source
+
+    def __hash__(self) -> int:
+        return hash(self.source)
+
+
+class Environment(dict[str, str]):
+    """For `env.NAME`, which is "" when the variable is not set."""
+
+    def __missing__(self, name: str) -> str:
+        return ""
+
+
+def evaluate(value: Any, names: Mapping[str, object], path: tuple[str | int, ...] = ()) -> Any:
+    """A copy of plain data, with each expression replaced by its result."""
+    if isinstance(value, dict):
+        return {key: evaluate(item, names, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [evaluate(item, names, (*path, index)) for index, item in enumerate(value)]
+    if not isinstance(value, Expression):
+        return value
+    from simpleeval import EvalWithCompoundTypes
+
+    functions = {"int": int, "float": float, "str": str, "bool": bool}
+    try:
+        return EvalWithCompoundTypes(names=dict(names), functions=functions).eval(value.source)
+    except Exception as error:
+        message = f"!expr {value.source} failed: {describe(error)}. It can use: {', '.join(names)}."
+        raise ConfigError(message, path) from None
