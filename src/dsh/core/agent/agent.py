@@ -25,7 +25,7 @@ class Agent(Protocol):
     inbox: Inbox
     #: What is registered through this context applies to this agent alone, and ends with it.
     ctx: Context
-    #: Scratch space for adapters: see `Request.cache`.
+    #: Scratch space that lasts as long as the agent, by service name. State belongs in the log.
     cache: dict[str, Any]
 
     @property

@@ -83,6 +83,10 @@ class Session:
             self._announcing = False
         return event
 
+    def as_logged(self, data: D) -> D:
+        """`data` as it would come back from the log: cleaned, and with secrets masked."""
+        return msgspec.json.decode(self._redact(encode(data)), type=type(data))
+
     def notice(self, text: str) -> None:
         """Warn the user, in whichever front end shows this session."""
         self.append(NOTICE, Notice(text))
@@ -91,14 +95,12 @@ class Session:
         """The data of the latest event of a type: the usual way to keep a setting in the log."""
         cached = self._latest.get(kind.name)
         if cached is None or cached[0] is not kind.shape:
-            event = self.journal.last(kind.name)
-            cached = self._latest[kind.name] = kind.shape, event and kind.read(event)
+            cached = self._latest[kind.name] = kind.shape, next(self.all(kind, since=self.last_seq(kind)), None)
         return cast("D | None", cached[1])
 
     def last_seq(self, kind: EventType[Any]) -> int:
         """Where the latest event of a type is, or -1."""
-        event = self.journal.last(kind.name)
-        return event.seq if event else -1
+        return self.journal.last_seq(kind.name)
 
     def all(self, kind: EventType[D], since: int = 0) -> Iterator[D]:
         """The data of each event of a type, from `seq` `since` on."""

@@ -25,7 +25,8 @@ class Journal(Protocol):
     def read(self, types: Collection[str] | None = None, since: int = 0) -> Iterator[Event]:
         """Events in order, from `seq` `since` on."""
 
-    def last(self, type: str) -> Event | None: ...
+    def last_seq(self, type: str) -> int:
+        """-1 if there is no event of that type."""
 
     def append(self, event: Event) -> None:
         """Store the event so that it survives this process, or raise `SessionError` and store none of it."""

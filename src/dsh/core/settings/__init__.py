@@ -1,7 +1,7 @@
 """Settings: how plugins work, from `settings.yml` in the home. A change applies at once."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from cordis import Context, Key
 
@@ -11,9 +11,9 @@ T = TypeVar("T")
 class Setting(Generic[T]):
     """A top-level key of the file, its type, and its value when absent. Structured types extend `cordis.Options`."""
 
-    def __init__(self, name: str, shape: type[T], default: T) -> None:
+    def __init__(self, name: str, shape: Any, default: T) -> None:
         self.name = name
-        self.shape = shape
+        self.shape: type[T] = shape
         self.default = default
 
 

@@ -1,0 +1,3 @@
+from dsh.launch.cli import main
+
+main()

@@ -1,0 +1,145 @@
+"""From a command line to a running app, and from its end to an exit status."""
+
+import argparse
+import asyncio
+import gc
+import importlib
+import io
+import logging
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from cordis import ConfigError, CordisError, describe
+from cordis.errors import log
+from cordis.loader import Row, dump
+from dsh.core.ui import printable
+from dsh.launch import APP, Host, UsageError
+from dsh.launch.arguments import Parser
+from dsh.launch.boot import boot, built_in_only
+from dsh.launch.home import open_home
+from dsh.launch.profiles import Profiles
+
+HELP = """\
+usage: dsh COMMAND [ARGUMENTS]
+
+A coding agent in which everything is a plugin. Try it without a key: dsh demo
+
+commands (each has its own --help):
+{commands}
+
+options, for any command:
+  --profile NAME  the same as giving NAME as the command
+  --patch FILE    apply a patch on top of the profile; can be repeated
+  --dump-config   print the rows that would run, and the layer that set each
+  --safe          start without plugins that are not part of dsh
+  --version       print the version
+
+Settings, keys and sessions are kept in {home} (DSH_HOME). DSH_DEBUG=1 shows tracebacks."""
+
+
+def run(argv: list[str]) -> int:
+    _set_up_output()
+    try:
+        return _run(argv)
+    except SystemExit as request:  # From an app's --help.
+        return int(request.code or 0)
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        advice = "" if isinstance(error, CordisError) else ". This is a bug; DSH_DEBUG=1 shows where."
+        log.error("%s%s", describe(error), advice, exc_info=error)
+        return 2 if isinstance(error, UsageError | ConfigError) else 1
+
+
+def _run(argv: list[str]) -> int:
+    options, args = _parse(argv)
+    if options.version:
+        from importlib.metadata import version
+
+        print(f"dsh-py {version('dsh-py')}")
+        return 0
+    home = open_home(os.environ)
+    profiles = Profiles(home)
+    if not options.profile:
+        commands = "\n".join(f"  {name:<14}  {summary}" for name, summary in profiles.commands().items())
+        asked = args in (["--help"], ["-h"])
+        print(HELP.format(commands=commands, home=home), file=sys.stdout if asked else sys.stderr)
+        return 0 if asked else 2
+
+    rows = profiles.rows(options.profile, [path.absolute() for path in options.patch])
+    if options.dump_config:
+        print(dump(rows))
+        return 0
+    for module in profiles.preload(options.profile):
+        threading.Thread(target=importlib.import_module, args=[module], daemon=True).start()
+    host = Host(home, _working_directory(), dict(os.environ), options.profile, args)
+    return asyncio.new_event_loop().run_until_complete(_serve(host, built_in_only(rows) if options.safe else rows))
+
+
+def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """The launcher's own options, and the rest."""
+    parser = Parser(add_help=False)
+    parser.add_argument("--profile")
+    parser.add_argument("--patch", action="append", type=Path, default=[])
+    for flag in ("--dump-config", "--safe", "--version"):
+        parser.add_argument(flag, action="store_true")
+    end = argv.index("--") if "--" in argv else len(argv)
+    options, args = parser.parse_known_args(argv[:end])
+    if not options.profile and args and not args[0].startswith("-"):
+        options.profile = args.pop(0)
+    return options, args + argv[end:]
+
+
+def _working_directory() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise UsageError("the current folder no longer exists. Change to one that does.") from None
+
+
+async def _serve(host: Host, rows: list[Row]) -> int:
+    """Run the app. The first signal cancels it and lets everything unload; a second one does not wait."""
+    received: list[int] = []
+    task = asyncio.current_task()
+
+    def on_signal(number: int) -> None:
+        if received:
+            os._exit(128 + number)
+        received.append(number)
+        if task:
+            task.cancel()
+
+    if os.name == "posix":
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
+                asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+    try:
+        async with boot(host, rows) as root:
+            if not (app := root.get(APP)):
+                raise UsageError(f"the profile '{host.profile}' has no row that provides an app. See: dsh --help")
+            gc.freeze()
+            gc.enable()
+            status = await app()
+    except asyncio.CancelledError:
+        if not received:
+            raise
+    return 128 + received[0] if received else status
+
+
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        text = super().format(record) if os.environ.get("DSH_DEBUG") else record.getMessage()
+        return f"dsh: {printable(text)}"
+
+
+def _set_up_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Plain())
+    logging.getLogger().addHandler(handler)
+    log.setLevel(logging.DEBUG if os.environ.get("DSH_DEBUG") else logging.WARNING)

@@ -1,0 +1,127 @@
+"""Profiles and bundles, and the layers that turn them into rows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cordis import ConfigError, CordisError, Options, did_you_mean
+from cordis.loader import Document, Origin, Row, apply_patch, walk
+from dsh.launch import UsageError
+
+BUILT_IN = Path(__file__).with_name("bundles")
+PATCH_FILE = "cordis.patch.yml"
+#: An installed package offers a bundle with an entry point here, whose value is the package that holds `NAME.yml`.
+ENTRY_POINTS = "dsh.bundles"
+
+
+class Bundle(Options):
+    """A named patch. One with a `command` is also a profile, and so a subcommand."""
+
+    #: A line for `dsh --help`.
+    command: str = ""
+    extends: list[str] = []
+    #: Slow modules that this bundle is sure to need. They are imported in a thread while the rows start.
+    preload: list[str] = []
+    patch: Any = None
+
+
+class Profiles:
+    """Finds bundles: the user's `profiles/NAME/profile.yml`, else a built-in one, else an installed one."""
+
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._read: dict[Path, tuple[Bundle, Document]] = {}
+
+    def names(self) -> list[str]:
+        own = [path.parent.name for path in self._home.glob("profiles/*/profile.yml")]
+        return sorted({*own, *(path.stem for path in BUILT_IN.glob("*.yml")), *self._installed})
+
+    def commands(self) -> dict[str, str]:
+        """What can follow `dsh`, each with its summary."""
+        summaries = {}
+        for name in self.names():
+            with suppress(CordisError):
+                bundle, document = self._bundle(name)
+                summaries[name] = bundle.command or ("Your own profile." if self._home in document.path.parents else "")
+        return {name: summary for name, summary in summaries.items() if summary}
+
+    def patch_file(self, profile: str) -> Path:
+        return self._home / "profiles" / profile / PATCH_FILE
+
+    def preload(self, profile: str) -> list[str]:
+        return [module for bundle, _ in self._bundles(profile, []) for module in bundle.preload]
+
+    def rows(self, profile: str, patches: Sequence[Path] = ()) -> list[Row]:
+        """The profile's bundles, then its patch, then the home's, then each of `patches`."""
+        rows = self._own_rows(profile)
+        if (shared := self._home / PATCH_FILE).exists():
+            document = Document.read(shared)
+            rows = apply_patch(rows, document.value, document.at(), may_be_absent=self._is_in_some_profile)
+        for path in patches:
+            rows = _patched(rows, path)
+        return rows
+
+    def _own_rows(self, profile: str) -> list[Row]:
+        rows: list[Row] = []
+        for bundle, document in self._bundles(profile, []):
+            rows = apply_patch(rows, bundle.patch, document.at("patch"))
+        return _patched(rows, self.patch_file(profile)) if self.patch_file(profile).exists() else rows
+
+    def _is_in_some_profile(self, row_id: str) -> bool:
+        for name in self.names():
+            with suppress(CordisError):
+                if any(row.id == row_id for row in walk(self._own_rows(name))):
+                    return True
+        return False
+
+    def _bundles(self, name: str, seen: list[str], origin: Origin | None = None) -> Iterator[tuple[Bundle, Document]]:
+        """The bundle, after those that it extends. Each comes once."""
+        seen.append(name)
+        bundle, document = self._bundle(name, origin)
+        for index, parent in enumerate(bundle.extends):
+            if parent == name:
+                raise document.at("extends", index).error(f"'{name}' cannot extend itself; give it another name.")
+            if parent not in seen:
+                yield from self._bundles(parent, seen, document.at("extends", index))
+        yield bundle, document
+
+    def _bundle(self, name: str, origin: Origin | None = None) -> tuple[Bundle, Document]:
+        path = self._find(name)
+        if not path and origin:
+            raise origin.error(f"there is no bundle '{name}'.{did_you_mean(name, self.names())}")
+        if not path:
+            hint = did_you_mean(name, self.commands()) or " To run a task, use: dsh headless TASK"
+            raise UsageError(f"there is no command or profile '{name}'.{hint}")
+        if path not in self._read:
+            document = Document.read(path, "" if self._home in path.parents else f"bundle {name}")
+            self._read[path] = document.at().convert(document.value or {}, Bundle), document
+        return self._read[path]
+
+    def _find(self, name: str) -> Path | None:
+        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+            return None
+        for path in (self._home / "profiles" / name / "profile.yml", BUILT_IN / f"{name}.yml"):
+            if path.exists():
+                return path
+        if name not in self._installed:
+            return None
+        from importlib.resources import files
+
+        try:
+            return Path(str(files(self._installed[name]) / f"{name}.yml"))
+        except Exception as error:
+            raise ConfigError(f"the package that offers the bundle '{name}' cannot be imported: {error}") from None
+
+    @cached_property
+    def _installed(self) -> dict[str, str]:
+        from importlib.metadata import entry_points
+
+        return {entry.name: entry.value for entry in entry_points(group=ENTRY_POINTS)}
+
+
+def _patched(rows: list[Row], path: Path) -> list[Row]:
+    document = Document.read(path)
+    return apply_patch(rows, document.value, document.at())
