@@ -136,11 +136,11 @@ class CommandLine:
         self._defaults: dict[str, Any] = {"cwd": workspace, "env": env, "encoding": "utf-8"}
 
     def __call__(self, *arguments: str | Path, **options: Any) -> subprocess.CompletedProcess[str]:
-        stdin = {} if "input" in options else {"stdin": subprocess.DEVNULL}
+        stdin: dict[str, Any] = {} if "input" in options else {"stdin": subprocess.DEVNULL}
         return subprocess.run([*self.argv, *arguments], capture_output=True, **(self._defaults | stdin | options))
 
     def start(self, *arguments: str | Path, **options: Any) -> subprocess.Popen[str]:
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen([*self.argv, *arguments], **(self._defaults | pipes | options))
 
     def script(self, *steps: Step) -> str:
