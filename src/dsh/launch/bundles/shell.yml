@@ -3,3 +3,5 @@ patch:
   - insert:
       - { id: subprocess, name: dsh.world.subprocess.local, required: true }
       - { id: sandbox, name: dsh.safety.sandbox.service, required: true }
+      - { id: shell, name: dsh.world.shell.sandboxed }
+      - { id: tool-bash, name: dsh.world.shell.tool }

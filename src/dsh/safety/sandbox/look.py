@@ -1,5 +1,6 @@
 """Asking about many paths with few trips to the file system."""
 
+from collections.abc import Iterable
 from posixpath import normpath, split
 
 from dsh.world.fs import FileSystem, Kind
@@ -16,13 +17,24 @@ class Look:
         #: `None` is a folder that cannot be listed, or that lies behind a link.
         self._listings: dict[str, dict[str, Kind] | None] = {}
 
+    def forget(self) -> None:
+        """Call it after changing something."""
+        self._listings.clear()
+
+    async def existing(self, paths: Iterable[str]) -> dict[str, Kind]:
+        return {path: kind for path in paths if (kind := await self.kind(path))}
+
     async def entries(self, folder: str) -> dict[str, Kind]:
         return await self._listing(folder) or {}
 
     async def kind(self, path: str) -> Kind | None:
-        folder, name = split(path)
-        if (listing := await self._listing(folder)) is not None:
+        folder, _, name = path.rpartition("/")
+        if name and (listing := await self._listing(folder or "/")) is not None:
             return listing.get(name)
+        return await self.kind_alone(path)
+
+    async def kind_alone(self, path: str) -> Kind | None:
+        """Without listing its folder, which may be a large one."""
         try:
             stat = await self._fs.stat(path)
         except OSError:

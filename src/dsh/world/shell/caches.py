@@ -1,0 +1,26 @@
+"""Pointing package managers at the project's cache. The user's own stay read-only, as other projects trust them."""
+
+from dsh.safety.sandbox import Policy
+from dsh.safety.sandbox.look import Look
+
+_CACHES = {
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "POETRY_CACHE_DIR": "poetry",
+    "npm_config_cache": "npm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "GOCACHE": "go-build",
+    "CCACHE_DIR": "ccache",
+}
+#: Builds read their dependencies from these. The user's own serve until the project has had to download something.
+_STORES = {"CARGO_HOME": "cargo", "GOMODCACHE": "go-mod", "PRE_COMMIT_HOME": "pre-commit"}
+
+
+async def cache_variables(look: Look, policy: Policy) -> dict[str, str]:
+    root = policy.cache
+    if not root or await look.kind_alone(root) != "directory":
+        root = f"{policy.temp}/.cache"
+    filled = await look.entries(root)
+    stores = {name: folder for name, folder in _STORES.items() if policy.network or folder in filled}
+    return {name: f"{root}/{folder}" for name, folder in (_CACHES | stores).items()}

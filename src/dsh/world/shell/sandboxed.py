@@ -1,0 +1,93 @@
+"""The shell that confines commands, with the best backend that works here. With none, every command asks."""
+
+import asyncio
+import shlex
+
+from cordis import Context, Options, Service
+from dsh.core.agent import AGENT_STATUS, Agent
+from dsh.core.tools import Ask, Call, ToolError
+from dsh.core.ui import TerminalCard
+from dsh.safety.approval import APPROVAL
+from dsh.safety.sandbox import SANDBOX, SANDBOX_PRIVATE_TMP, Policy
+from dsh.world.fs import FS
+from dsh.world.shell import SHELL, Running
+from dsh.world.shell.backends import BackendName
+from dsh.world.shell.cell import Cell
+from dsh.world.shell.commands import spawn
+from dsh.world.subprocess import SUBPROCESS, Command
+
+#: Seconds into the first turn. The first request has left by then, and a model has rarely answered.
+_WARM_UP_AFTER = 0.5
+
+
+class Config(Options):
+    #: Tried in this order.
+    backends: tuple[BackendName, ...] = ("bubblewrap", "seatbelt", "landlock")
+
+
+class SandboxedShell(Service):
+    key = SHELL
+    confines = True
+
+    def __init__(self, ctx: Context, config: Config) -> None:
+        super().__init__(ctx)
+        self._backends = config.backends
+        self._cells: dict[str, Cell] = {}
+        #: The latest to choose a backend, which is the best guess for one that has not.
+        self._precedent: Cell | None = None
+        ctx.on(SANDBOX_PRIVATE_TMP, self._private_tmp)
+        ctx.once(AGENT_STATUS, self._warm_up_soon)
+        ctx.defer(lambda: asyncio.gather(*(cell.close() for cell in self._cells.values())), "sandboxes")
+
+    async def start(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
+        cell = self._cell(call.agent)
+        if policy.mode == "danger-full-access":
+            await cell.settle()
+        else:
+            await self._open(cell, policy)
+            cell.record()
+            if cell.backend:
+                return await cell.start(owner, policy, command)
+            await self._ask(call, policy, command, cell.passed_over)
+        return Running(await spawn(self.ctx, owner, policy, command))
+
+    async def _ask(self, call: Call, policy: Policy, command: Command, passed_over: dict[str, str]) -> None:
+        causes = "; ".join(f"{name}: {cause}" for name, cause in passed_over.items()) or "none is enabled"
+        problem = f"No sandbox works here ({causes}). Installing bubblewrap, with user namespaces allowed, gives one."
+        if policy.mode == "read-only":
+            raise ToolError(f"{problem} Until then no command runs in read-only mode.", "SANDBOX_DENIED")
+        card = TerminalCard(call.arguments.get("command") or shlex.join(command.argv))
+        await self.ctx[APPROVAL].require(call, Ask(f"{problem} Run this unconfined?", ["danger-full-access"], card))
+
+    def _cell(self, agent: Agent) -> Cell:
+        if agent.id not in self._cells:
+            agent.ctx.defer(lambda: self._cells.pop(agent.id).close(), "sandbox")
+            self._cells[agent.id] = Cell(self.ctx, agent)
+        return self._cells[agent.id]
+
+    async def _open(self, cell: Cell, policy: Policy) -> None:
+        await cell.open(policy, self._backends)
+        self._precedent = cell
+
+    def _private_tmp(self, agent: Agent) -> bool:
+        for cell in (self._cells.get(agent.id), self._precedent):
+            if cell and cell.opened:
+                return bool(cell.backend and cell.backend.private_tmp)
+        return self._backends[:1] == ("bubblewrap",)
+
+    def _warm_up_soon(self, agent: Agent) -> None:
+        async def warm_up() -> None:
+            if (policy := await self.ctx[SANDBOX].policy(agent)).mode != "danger-full-access":
+                await self._open(self._cell(agent), policy)
+
+        def begin() -> None:
+            if agent.status == "running" and agent.id not in self._cells:
+                self.ctx.defer(agent.ctx.spawn(warm_up(), "sandbox warm-up").cancel, "sandbox warm-up")
+
+        timer = asyncio.get_running_loop().call_later(_WARM_UP_AFTER, begin)
+        for ctx in (self.ctx, agent.ctx):
+            ctx.defer(timer.cancel, "sandbox warm-up")
+
+
+inject = [FS, SUBPROCESS, SANDBOX, APPROVAL]
+apply = SandboxedShell
