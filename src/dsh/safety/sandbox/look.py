@@ -5,6 +5,9 @@ from posixpath import normpath, split
 
 from dsh.world.fs import FileSystem, Kind
 
+#: What these hold does not change during a session.
+_SYSTEM = ("/", "/etc", "/etc/ssl", "/run", "/var")
+
 
 class Look:
     """One look at the files: each folder is listed once, and nothing is asked below one that is known to be missing.
@@ -16,10 +19,12 @@ class Look:
         self._fs = fs
         #: `None` is a folder that cannot be listed, or that lies behind a link.
         self._listings: dict[str, dict[str, Kind] | None] = {}
+        self._kinds: dict[str, Kind | None] = {}
 
     def forget(self) -> None:
-        """Call it after changing something."""
-        self._listings.clear()
+        """Look afresh from now on."""
+        self._listings = {folder: self._listings[folder] for folder in _SYSTEM if folder in self._listings}
+        self._kinds = {}
 
     async def existing(self, paths: Iterable[str]) -> dict[str, Kind]:
         return {path: kind for path in paths if (kind := await self.kind(path))}
@@ -35,11 +40,15 @@ class Look:
 
     async def kind_alone(self, path: str) -> Kind | None:
         """Without listing its folder, which may be a large one."""
-        try:
-            stat = await self._fs.stat(path)
-        except OSError:
-            return None
-        return stat.kind if stat else None
+        if self._listings.get(path):
+            return "directory"
+        if path not in self._kinds:
+            try:
+                stat = await self._fs.stat(path)
+            except OSError:
+                stat = None
+            self._kinds[path] = stat.kind if stat else None
+        return self._kinds[path]
 
     async def resolve(self, path: str) -> str:
         folder, name = split(path)
@@ -72,7 +81,9 @@ class Look:
         return self._listings[folder]
 
     def _known_missing(self, path: str) -> bool:
-        folder, name = split(path)
-        if (listing := self._listings.get(folder)) is not None:
-            return name not in listing
-        return folder != path and self._known_missing(folder)
+        while path != "/":
+            folder, _, name = path.rpartition("/")
+            path = folder or "/"
+            if (listing := self._listings.get(path)) is not None:
+                return name not in listing
+        return False

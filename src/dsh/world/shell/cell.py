@@ -29,6 +29,7 @@ class Cell:
         self.passed_over: dict[str, str] = {}
         self._ctx = ctx
         self._fs = ctx[FS]
+        self._look = Look(self._fs)
         self._agent = agent
         self._lock = asyncio.Lock()
         self._watch: Watch | None = None
@@ -41,7 +42,7 @@ class Cell:
             if self.opened:
                 return
             with suppress(OSError):
-                await self._make_folders(policy, Look(self._fs))
+                await self._make_folders(policy, self._look)
             for name in names:
                 backend: Backend = import_module(f"dsh.world.shell.backends.{name}").create(self._ctx, self._agent.ctx)
                 try:
@@ -65,7 +66,7 @@ class Cell:
         assert backend
         async with self._lock:
             notes = await self.settle()
-            look = Look(self._fs)
+            (look := self._look).forget()
             watch = self._watch = await Watch.begin(self._fs, look, policy)
             try:
                 await self._make_folders(policy, look)
@@ -117,7 +118,7 @@ class Cell:
 
     async def _try(self, backend: Backend, policy: Policy) -> None:
         command = Command(["/bin/sh", "-c", ":"], policy.workspace, merge=True)
-        confined = await backend.confine(policy, command, Look(self._fs))
+        confined = await backend.confine(policy, command, self._look)
         process = await spawn(self._ctx, self._agent.ctx, policy, confined.command)
         try:
             if (await process.wait()).code != 0:

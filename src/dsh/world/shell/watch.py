@@ -33,7 +33,8 @@ class Watch:
     async def begin(cls, fs: FileSystem, look: Look, policy: Policy) -> Watch:
         secrets = [path for path in policy.hidden if inside(path, policy.writable)]
         paths = list(dict.fromkeys([*policy.anchors, *policy.protected, *secrets]))
-        kinds = await look.existing(paths)
+        kinds = await look.existing([*policy.protected, *secrets])
+        kinds |= {path: kind for path in policy.anchors if (kind := await look.kind_alone(path))}
         links = {path: await look.resolve(path) for path, kind in kinds.items() if kind == "link"}
         return cls(fs, policy, [path for path in paths if path not in kinds], links)
 

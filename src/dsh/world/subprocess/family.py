@@ -82,11 +82,13 @@ class Family:
         return [line or "a process" for line in lines]
 
     def _candidates(self) -> list[int]:
+        # Ids rise, and cannot go all the way round in a second. So a quick command costs no search of all processes.
+        latest = int(_read("/proc/loadavg").rpartition(b" ")[2] or 0)
+        since = range(self._leader, latest + 1) if time.monotonic() - self._born < 1 else range(0)
+        if 0 < len(since) < 32 and not any(os.path.exists(f"/proc/{pid}") for pid in since[1:]):
+            return [self._leader]
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-        # Ids rise until they wrap around, which they cannot do twice in a second.
-        if time.monotonic() - self._born < 1 and int(_read("/proc/loadavg").rpartition(b" ")[2] or 0) >= self._leader:
-            return [pid for pid in pids if pid >= self._leader]
-        return pids
+        return [pid for pid in pids if pid >= self._leader] if since else pids
 
     def _includes(self, pid: int) -> bool:
         status = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()

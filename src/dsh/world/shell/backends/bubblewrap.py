@@ -22,7 +22,7 @@ from dsh.safety.sandbox import Policy, inside
 from dsh.safety.sandbox.look import Look
 from dsh.world.fs import FS
 from dsh.world.shell.backends import Backend, Confined, UnavailableError, first_line, holders
-from dsh.world.subprocess import SUBPROCESS, Command, Process
+from dsh.world.subprocess import SUBPROCESS, Command, Exit, Process
 
 _PROC, _EMPTY = "/dev/.proc", "/dev/.empty"
 _READY = b"\nready\n"
@@ -30,13 +30,15 @@ _READY = b"\nready\n"
 _LOADER_VARIABLES = ("LD_", "GCONV_PATH")
 #: Seconds.
 _PATIENCE = 10
+_CAP_SYS_ADMIN = 1 << 21
 
 
 class _Holder(msgspec.Struct):
     process: Process
     pid: int
+    ended: asyncio.Task[Exit]
     arguments: list[str]
-    #: Changes if the holder dies, or if a mount falls away because the user replaced the file under it.
+    #: Changes if a mount falls away because the user replaced the file under it.
     mounts: bytes = b""
 
 
@@ -52,13 +54,18 @@ class Bubblewrap:
         self._programs: dict[str, str] = {}
         self._keeper: _Holder | None = None
         self._uid = self._gid = ""
+        self._administrator = False
         self._views: dict[tuple[str, bool], _Holder] = {}
 
     async def confine(self, policy: Policy, command: Command, look: Look) -> Confined:
         keeper, view = await self._holders(policy, look)
         nsenter = [await self._program("nsenter", policy), "--preserve-credentials"]
-        argv = [*nsenter, f"--target={keeper.pid}", "-U", "-p", "-i", *([] if policy.network else ["-n"])]
-        argv += [*nsenter, f"--target={view.pid}", "-U", "-m", "-w"]
+        shared = ("pid", "ipc") if policy.network else ("pid", "ipc", "net")
+        argv = [*nsenter, *(f"--{name}=/proc/{keeper.pid}/ns/{name}" for name in shared)]
+        if not self._administrator:
+            # Only the keeper's user namespace gives us the right to join its others.
+            argv += [f"--user=/proc/{keeper.pid}/ns/user", *nsenter]
+        argv += [f"--target={view.pid}", "-U", "-m", "-w"]
         if self._uid == "0":
             argv += [await self._program("setpriv", policy), "--no-new-privs", "--bounding-set=-all"]
         given = {name: value for name, value in command.env.items() if name.startswith(_LOADER_VARIABLES)}
@@ -76,7 +83,7 @@ class Bubblewrap:
         await asyncio.gather(*(holder.process.stop() for holder in held))
 
     async def _holders(self, policy: Policy, look: Look) -> tuple[_Holder, _Holder]:
-        if self._keeper and not await self._mounts(self._keeper.pid):
+        if self._keeper and self._keeper.ended.done():
             await self.close()
         keeper = self._keeper = self._keeper or await self._start_keeper(policy)
         arguments = [
@@ -101,6 +108,9 @@ class Bubblewrap:
         keeper = await self._hold(policy, arguments, f"trap '' CHLD; : >{_EMPTY};")
         maps = [await self._fs.read(f"/proc/{keeper.pid}/{name}", 0, 4096) for name in ("uid_map", "gid_map")]
         self._uid, self._gid = (mapping.split()[1].decode() for mapping in maps)
+        status = await self._fs.read(await self._fs.resolve("/proc/self/status"), 0, 1 << 16)
+        capabilities = int(status.partition(b"CapEff:")[2].split()[0], 16)
+        self._administrator = self._uid == "0" and bool(capabilities & _CAP_SYS_ADMIN)
         return keeper
 
     async def _hold(self, policy: Policy, arguments: list[str], setup: str) -> _Holder:
@@ -119,7 +129,8 @@ class Bubblewrap:
                         output += more
             if not (output.endswith(_READY) and (pid := re.search(rb'"child-pid": *(\d+)', output))):
                 raise UnavailableError(first_line(re.sub(rb"(?s)\{.*\}", b"", output)))
-            return _Holder(process, int(pid[1]), arguments, await self._mounts(int(pid[1])))
+            mounts = await self._mounts(int(pid[1]))
+            return _Holder(process, int(pid[1]), asyncio.create_task(process.wait()), arguments, mounts)
         except BaseException:
             await process.stop()
             raise
@@ -173,7 +184,7 @@ async def _mount_arguments(policy: Policy, look: Look, environment: Mapping[str,
     protected = [path for path, kind in (await look.existing(policy.protected)).items() if kind != "link"]
     secrets = await look.existing(path for path in policy.hidden if path != "/proc")
     secrets = {path: kind for path, kind in secrets.items() if kind != "link" and shows_host(path)}
-    anchors = [path for path, kind in (await look.existing(policy.anchors)).items() if kind == "directory"]
+    anchors = [path for path in policy.anchors if await look.kind_alone(path) == "directory"]
     # A mount point cannot be renamed or removed.
     pinned = holders(policy, [*protected, *secrets, *anchors]).union(anchors)
     mounts |= {path: ("--bind", path) for path in pinned if not inside(path, [*protected, *secrets])}
