@@ -1,7 +1,7 @@
 """Asking about many paths with few trips to the file system."""
 
 from collections.abc import Iterable
-from posixpath import normpath, split
+from posixpath import dirname, normpath, split
 
 from dsh.world.fs import FileSystem, Kind
 
@@ -10,24 +10,34 @@ _SYSTEM = ("/", "/etc", "/etc/ssl", "/run", "/var")
 
 
 class Look:
-    """One look at the files: each folder is listed once, and nothing is asked below one that is known to be missing.
-
-    What cannot be seen counts as missing, since it is closed to every tool as well.
-    """
+    """One look at the files: each folder is listed once, and nothing is asked below one that is known to be missing."""
 
     def __init__(self, fs: FileSystem) -> None:
         self._fs = fs
         #: `None` is a folder that cannot be listed, or that lies behind a link.
         self._listings: dict[str, dict[str, Kind] | None] = {}
         self._kinds: dict[str, Kind | None] = {}
+        self._shut: set[str] = set()
 
     def forget(self) -> None:
         """Look afresh from now on."""
         self._listings = {folder: self._listings[folder] for folder in _SYSTEM if folder in self._listings}
         self._kinds = {}
+        self._shut.clear()
 
     async def existing(self, paths: Iterable[str]) -> dict[str, Kind]:
-        return {path: kind for path in paths if (kind := await self.kind(path))}
+        """A folder that cannot be entered stands in for what it may hold, since its owner could open it again."""
+        found = {}
+        for path in paths:
+            while not (kind := await self.kind(path)) and self.shut_in(path):
+                path = dirname(path)
+            if kind:
+                found[path] = kind
+        return found
+
+    def shut_in(self, path: str) -> bool:
+        """Whether a path that was asked about lies in a folder that cannot be entered."""
+        return path in self._shut
 
     async def entries(self, folder: str) -> dict[str, Kind]:
         return await self._listing(folder) or {}
@@ -45,8 +55,10 @@ class Look:
         if path not in self._kinds:
             try:
                 stat = await self._fs.stat(path)
-            except OSError:
+            except OSError as error:
                 stat = None
+                if isinstance(error, PermissionError):
+                    self._shut.add(path)
             self._kinds[path] = stat.kind if stat else None
         return self._kinds[path]
 

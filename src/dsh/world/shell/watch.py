@@ -36,7 +36,7 @@ class Watch:
         kinds = await look.existing([*policy.protected, *secrets])
         kinds |= {path: kind for path in policy.anchors if (kind := await look.kind_alone(path))}
         links = {path: await look.resolve(path) for path, kind in kinds.items() if kind == "link"}
-        return cls(fs, policy, [path for path in paths if path not in kinds], links)
+        return cls(fs, policy, [path for path in paths if path not in kinds and not look.shut_in(path)], links)
 
     async def check(self) -> list[str]:
         """Set aside what has appeared, and say so."""
@@ -51,6 +51,8 @@ class Watch:
             if found and not await self._harmless(look, *found):
                 notes.append(await self._set_aside(found[0]))
                 look.forget()
+        if shut := next(filter(look.shut_in, self._absent), None):
+            notes.append(f"{dirname(shut)} cannot be entered, so it was not checked. Inspect it before you use it.")
         return notes
 
     async def _appeared(self, look: Look, path: str) -> tuple[str, Kind] | None:

@@ -15,9 +15,16 @@ Node = tuple[int, "bytes | str | dict[str, Node | None]"]
 class Snapshot:
     def __init__(self, policy: Policy) -> None:
         self._anchors = {path: os.lstat(path).st_ino for path in policy.anchors if os.path.isdir(path)}
+        folders = sorted({os.path.dirname(path) for path in policy.protected})
+        self._modes = {path: os.stat(path).st_mode for path in folders if os.path.isdir(path)}
         self._nodes = {path: node for path in policy.protected if (node := _load(path))}
 
     def restore(self) -> list[str]:
+        for path, mode in self._modes.items():
+            # A folder that a command has shut could not be checked.
+            with suppress(OSError):
+                if mode & ~os.lstat(path).st_mode & stat.S_IRWXU:
+                    os.chmod(path, mode)
         notes = [note for path, inode in self._anchors.items() if (note := _put_back(path, inode))]
         for path, node in self._nodes.items():
             # With the whole repository gone, there is nothing left to protect.
