@@ -26,7 +26,6 @@ CATALOGUE = {
         base_url="https://api.anthropic.com",
         base_url_name="ANTHROPIC_BASE_URL",
         key_name="ANTHROPIC_API_KEY",
-        key_header="x-api-key",
         default_model="claude-sonnet-5-6",
         defaults=Model(context_window=200_000, max_output=64_000, images=True, thinking="adaptive", cache_control=True),
         models={

@@ -44,7 +44,7 @@ class Provider(Options):
     #: The variable, and the entry in the store, that holds the key.
     key_name: Annotated[str, msgspec.Meta(pattern=r"^[A-Z_][A-Z0-9_]*$")] | None = None
     key_optional: bool | None = None
-    #: The header that carries the key, if not `Authorization: Bearer`.
+    #: The header that carries the key, if not the format's usual one. `Authorization` gets `Bearer` too.
     key_header: str | None = None
     headers: dict[str, str] | None = None
     #: What Chat Completions calls the output limit here, if not `max_tokens`.

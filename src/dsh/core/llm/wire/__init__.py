@@ -24,6 +24,8 @@ class Opening(msgspec.Struct, frozen=True):
     limit_field: str
     #: The API refuses a request without an output limit.
     needs_limit: bool = False
+    #: The header for the key, unless the provider names another.
+    key_header: str = "authorization"
     headers: dict[str, str] = {}
     #: What goes ahead of the history, in the same list.
     preamble: list[Json] = []

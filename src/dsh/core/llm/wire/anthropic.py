@@ -48,7 +48,8 @@ def opening(endpoint: Endpoint, request: Request) -> Opening:
     headers = {"anthropic-version": "2023-06-01"}
     if "block_binding" in fields.get("thinking", ()):
         headers["anthropic-beta"] = "thinking-binding-controls-2026-08-01"
-    return Opening(_url(endpoint.base_url), fields, "messages", "max_tokens", needs_limit=True, headers=headers)
+    url = _url(endpoint.base_url)
+    return Opening(url, fields, "messages", "max_tokens", needs_limit=True, key_header="x-api-key", headers=headers)
 
 
 def _url(base_url: str) -> str:
@@ -146,9 +147,6 @@ class MessagesReader(Reader):
         self._counts: Json = {}
 
     def read(self, event: bytes) -> bool:
-        if event == b"[DONE]":
-            self.over = True
-            return True
         said = decode(_DECODER, event)
         if said.type == "content_block_delta":
             if (delta := said.delta) and (block := self._open.get(said.index)):

@@ -143,9 +143,6 @@ class ChatReader(Reader):
         self._named: dict[tuple[int | None, str], Block] = {}
 
     def read(self, event: bytes) -> bool:
-        if event == b"[DONE]":
-            self.over = True
-            return True
         chunk = decode(_DECODER, event)
         if chunk.error:
             raise failure(None, chunk.error)

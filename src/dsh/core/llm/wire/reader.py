@@ -1,7 +1,8 @@
 """What the formats' stream readers share: a reply that is being put together."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Literal, TypeVar
 
 import msgspec
@@ -38,44 +39,65 @@ class Reader:
         """Take one event, and say whether it was more than a keep-alive. Raises `ModelError` for a failure in it."""
         raise NotImplementedError
 
+    def take(self, events: list[bytes], on_delta: Callable[[DeltaKind, str], None]) -> bool:
+        """Read events that arrived together, and pass on what they add as one delta for each block."""
+        alive = False
+        with _readable():
+            for event in events:
+                self.over |= event == b"[DONE]"
+                if self.over:
+                    break
+                alive |= self.read(event)
+            deltas = list(self._unshown())
+        for kind, text in deltas:
+            on_delta(kind, text)
+        return alive
+
     def begin(self, block: Block) -> Block:
         self.blocks.append(block)
         return block
 
-    def show(self, on_delta: Callable[[DeltaKind, str], None]) -> None:
-        """Pass on what is new, as one delta for each block."""
+    def _unshown(self) -> Iterator[tuple[DeltaKind, str]]:
         for block in self.blocks:
             if block.kind != "call" and block.shown < len(block.parts):
                 text = _joined(block.parts[block.shown :])
                 block.shown = len(block.parts)
                 if text:
-                    on_delta(block.kind, text)
+                    yield block.kind, text
 
     def reply(self, choice: ModelChoice) -> Reply:
-        content: list[Text | Reasoning | ToolCall] = []
+        with _readable():
+            message = AssistantMessage(list(self._content()), choice.provider, choice.model)
+            # Converting checks the types of what was read from loose parts of the events.
+            return msgspec.convert(msgspec.to_builtins(Reply(message, self.usage, self.truncated)), Reply)
+
+    def _content(self) -> Iterator[Text | Reasoning | ToolCall]:
         for block in self.blocks:
             text, replay = _joined(block.parts), block.replay or None
             if block.kind == "call":
                 # A tool without parameters is called with no arguments at all, unless the limit cut them off.
-                content.append(ToolCall(block.id, block.name, text or ("" if self.truncated else "{}"), replay))
+                yield ToolCall(block.id, block.name, text or ("" if self.truncated else "{}"), replay)
             elif block.kind == "reasoning" and (text or replay):
-                content.append(Reasoning(text, replay))
+                yield Reasoning(text, replay)
             elif text:
-                content.append(Text(text, replay))
-        return Reply(AssistantMessage(content, choice.provider, choice.model), self.usage, self.truncated)
+                yield Text(text, replay)
+
+
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, AttributeError, RecursionError, msgspec.MsgspecError) as error:
+        raise ModelError("transport", f"an event in the stream could not be read ({error})") from error
 
 
 def decode(decoder: msgspec.json.Decoder[T], event: bytes) -> T:
     try:
         return decoder.decode(event)
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        pass
-    try:
+    except (ValueError, msgspec.DecodeError):
         # msgspec refuses half a surrogate pair, which is how some servers split an emoji between two deltas.
         value: T = msgspec.convert(json.loads(event.decode(errors="replace")), decoder.type)
-    except (ValueError, msgspec.ValidationError, RecursionError):
-        raise ModelError("transport", "an event in the stream could not be read") from None
-    return value
+        return value
 
 
 def declined() -> ModelError:

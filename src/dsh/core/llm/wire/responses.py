@@ -115,9 +115,6 @@ class ResponsesReader(Reader):
         self._items: dict[int, Block] = {}
 
     def read(self, event: bytes) -> bool:
-        if event == b"[DONE]":
-            self.over = True
-            return True
         said = decode(_DECODER, event)
         if said.type in _DELTAS:
             if (block := self._items.get(said.output_index)) and isinstance(said.delta, str):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from cordis import Context, Options
 from dsh.core.llm import Adapter, Endpoint, ErrorKind, ModelError, Reply, Request
 from dsh.core.llm.providers import Positive
-from dsh.core.llm.wire import TRANSPORT, Format
+from dsh.core.llm.wire import TRANSPORT, Format, Opening
 from dsh.core.llm.wire.body import Body
 from dsh.core.llm.wire.failures import explained, failure
 from dsh.core.llm.wire.network import place, proxy_for, tls_context
@@ -68,8 +68,9 @@ class Http:
         except ModelError as error:
             if not (reader.whole and error.kind == "transport"):  # Only the usage can be missing then.
                 raise explained(error, endpoint, request.header.model) from None
-        body.measured(reader.usage)
-        return reader.reply(request.header.model)
+        reply = reader.reply(request.header.model)
+        body.measured(reply.usage)
+        return reply
 
     async def _prepare(self, url: str) -> aiohttp.ClientSession:
         """Do what is slow once, and off the event loop."""
@@ -107,7 +108,7 @@ class Http:
                 response = await client.post(
                     url,
                     data=_payload(body.encoded()),
-                    headers=_headers(endpoint, body.opening.headers),
+                    headers=_headers(endpoint, body.opening),
                     proxy=proxy,
                     ssl=tls or True,
                     allow_redirects=False,  # A redirect would carry the key and the conversation elsewhere.
@@ -174,12 +175,7 @@ async def _read(response: aiohttp.ClientResponse, reader: Reader, request: Reque
         chunk = await response.content.readany()
         events = splitter.feed(chunk) if chunk else splitter.close()
         preface = None if events or preface is None else (preface + chunk)[:_MAX_ERROR_BYTES]
-        alive = False
-        for event in events:
-            alive |= reader.read(event)
-            if reader.over:
-                break
-        reader.show(request.on_delta)
+        alive = reader.take(events, request.on_delta)
         if not chunk:
             break
         watch.heard(event=alive)
@@ -214,10 +210,10 @@ def _payload(body: bytes) -> aiohttp.Payload:
     return aiohttp.BytesPayload(body) if len(body) < 2**20 else aiohttp.BytesIOPayload(io.BytesIO(body))
 
 
-def _headers(endpoint: Endpoint, of_format: dict[str, str]) -> dict[str, str]:
-    headers = {"content-type": "application/json", "accept": "text/event-stream", "user-agent": "dsh-py", **of_format}
+def _headers(endpoint: Endpoint, opening: Opening) -> dict[str, str]:
+    headers = {"content-type": "application/json", "accept": "text/event-stream", "user-agent": "dsh-py"} | opening.headers
     if endpoint.key:
-        name = (endpoint.provider.key_header or "authorization").lower()
+        name = (endpoint.provider.key_header or opening.key_header).lower()
         headers[name] = f"Bearer {endpoint.key}" if name == "authorization" else endpoint.key
     for name, value in (endpoint.provider.headers or {}).items():
         if not (name + value).isprintable():
