@@ -211,7 +211,11 @@ def _payload(body: bytes) -> aiohttp.Payload:
 
 
 def _headers(endpoint: Endpoint, opening: Opening) -> dict[str, str]:
-    headers = {"content-type": "application/json", "accept": "text/event-stream", "user-agent": "dsh-py"} | opening.headers
+    headers = {
+        "content-type": "application/json",
+        "accept": "text/event-stream",
+        "user-agent": "dsh-py",
+    } | opening.headers
     if endpoint.key:
         name = (endpoint.provider.key_header or opening.key_header).lower()
         headers[name] = f"Bearer {endpoint.key}" if name == "authorization" else endpoint.key
