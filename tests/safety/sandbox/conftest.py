@@ -1,0 +1,3 @@
+from shell_rig import rig
+
+__all__ = ["rig"]
