@@ -365,7 +365,7 @@ async def test_a_later_command_can_end_an_earlier_one_but_not_borrow_its_rights(
 async def test_a_terminal_runs_in_the_same_sandbox(box):
     call = Call("1", box.agent, None, {}, box.ctx)
     command = Command(["bash", "--norc", "-i"], str(box.workspace), pty=Size(24, 80))
-    process = (await box.ctx[SHELL].start(box.agent.ctx, call, await box.policy(), command)).process
+    process = (await box.ctx[SHELL].spawn(box.agent.ctx, call, await box.policy(), command)).process
 
     async def expect(typed, text):
         await process.write(typed)

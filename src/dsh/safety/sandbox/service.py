@@ -47,6 +47,7 @@ class _Place:
 
 class SandboxService(Service):
     key = SANDBOX
+    inject = [HOST, SETTINGS, FS, SUBPROCESS, APPROVAL, PROMPT, AGENTS]
 
     def __init__(self, ctx: Context) -> None:
         super().__init__(ctx)
@@ -190,5 +191,4 @@ class SandboxService(Service):
         return f"Sandbox: {mode}; {_WRITES[mode]}. The network is {network}.\n{more}"
 
 
-inject = [HOST, SETTINGS, FS, SUBPROCESS, APPROVAL, PROMPT, AGENTS]
 apply = SandboxService

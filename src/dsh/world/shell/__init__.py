@@ -42,7 +42,7 @@ class Shell(Protocol):
     def confines(self) -> bool:
         """Whether policies bind commands. If not, tools do not offer `sandbox_permissions`."""
 
-    async def start(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
+    async def spawn(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
         """Start a program for a call; `dsh.world.shell.commands.script` makes the command for a script.
 
         It is stopped when its owner unloads. Raises `ToolError`, also if the user had to be asked and refused.

@@ -16,7 +16,7 @@ from dsh.world.fs import FS
 from dsh.world.shell import SHELL_CONFINEMENT, Confinement, Running
 from dsh.world.shell.backends import Backend, BackendName, UnavailableError, first_line
 from dsh.world.shell.caches import cache_variables
-from dsh.world.shell.commands import spawn
+from dsh.world.shell.commands import launch
 from dsh.world.shell.hints import hints
 from dsh.world.shell.watch import Watch
 from dsh.world.subprocess import Command
@@ -61,7 +61,7 @@ class Cell:
         if self._agent.session.last(SHELL_CONFINEMENT) != confinement:
             self._agent.session.append(SHELL_CONFINEMENT, confinement)
 
-    async def start(self, owner: Context, policy: Policy, command: Command) -> Running:
+    async def spawn(self, owner: Context, policy: Policy, command: Command) -> Running:
         backend = self.backend
         assert backend
         async with self._lock:
@@ -75,7 +75,7 @@ class Cell:
             except (UnavailableError, OSError) as error:
                 message = f"the command did not run, as the sandbox ({backend.name}) could not be set up: {error}"
                 raise ToolError(message, "SANDBOX_FAILED") from None
-            process = await spawn(self._ctx, owner, policy, confined.command)
+            process = await launch(self._ctx, owner, policy, confined.command)
 
         async def review(output: str, failed: bool) -> list[str]:
             self._lingers = self._lingers or bool(await process.survivors())
@@ -119,7 +119,7 @@ class Cell:
     async def _try(self, backend: Backend, policy: Policy) -> None:
         command = Command(["/bin/sh", "-c", ":"], policy.workspace, merge=True)
         confined = await backend.confine(policy, command, self._look)
-        process = await spawn(self._ctx, self._agent.ctx, policy, confined.command)
+        process = await launch(self._ctx, self._agent.ctx, policy, confined.command)
         try:
             if (await process.wait()).code != 0:
                 raise UnavailableError(first_line(await process.stdout.read(4096)))

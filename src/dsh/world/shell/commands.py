@@ -41,7 +41,7 @@ async def script(ctx: Context, policy: Policy, text: str, workdir: str | None = 
     return Command([bash, *arguments], cwd, UNATTENDED, merge=True)
 
 
-async def spawn(ctx: Context, owner: Context, policy: Policy, command: Command) -> Process:
+async def launch(ctx: Context, owner: Context, policy: Policy, command: Command) -> Process:
     """Start a command as it is, with the variables that its policy gives."""
     subprocess = ctx[SUBPROCESS]
     granted = {name: subprocess.withheld()[name] for name in policy.variables}

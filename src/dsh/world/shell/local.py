@@ -4,22 +4,22 @@ from cordis import Context, Service
 from dsh.core.tools import Call, ToolError
 from dsh.safety.sandbox import Policy
 from dsh.world.shell import SHELL, SHELL_CONFINEMENT, Confinement, Running
-from dsh.world.shell.commands import spawn
+from dsh.world.shell.commands import launch
 from dsh.world.subprocess import SUBPROCESS, Command
 
 
 class LocalShell(Service):
     key = SHELL
+    inject = [SUBPROCESS]
     confines = False
 
-    async def start(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
+    async def spawn(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
         if policy.mode == "read-only":
             raise ToolError("no command runs in read-only mode, since this shell cannot enforce it.", "SANDBOX_DENIED")
         session = call.agent.session
         if session.last(SHELL_CONFINEMENT) != Confinement("local"):
             session.append(SHELL_CONFINEMENT, Confinement("local"))
-        return Running(await spawn(self.ctx, owner, policy, command))
+        return Running(await launch(self.ctx, owner, policy, command))
 
 
-inject = [SUBPROCESS]
 apply = LocalShell

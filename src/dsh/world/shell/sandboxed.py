@@ -13,7 +13,7 @@ from dsh.world.fs import FS
 from dsh.world.shell import SHELL, Running
 from dsh.world.shell.backends import BackendName
 from dsh.world.shell.cell import Cell
-from dsh.world.shell.commands import spawn
+from dsh.world.shell.commands import launch
 from dsh.world.subprocess import SUBPROCESS, Command
 
 #: Seconds into the first turn. The first request has left by then, and a model has rarely answered.
@@ -27,6 +27,7 @@ class Config(Options):
 
 class SandboxedShell(Service):
     key = SHELL
+    inject = [FS, SUBPROCESS, SANDBOX, APPROVAL]
     confines = True
 
     def __init__(self, ctx: Context, config: Config) -> None:
@@ -39,7 +40,7 @@ class SandboxedShell(Service):
         ctx.once(AGENT_STATUS, self._warm_up_soon)
         ctx.defer(lambda: asyncio.gather(*(cell.close() for cell in self._cells.values())), "sandboxes")
 
-    async def start(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
+    async def spawn(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
         cell = self._cell(call.agent)
         if policy.mode == "danger-full-access":
             await cell.settle()
@@ -47,9 +48,9 @@ class SandboxedShell(Service):
             await self._open(cell, policy)
             cell.record()
             if cell.backend:
-                return await cell.start(owner, policy, command)
+                return await cell.spawn(owner, policy, command)
             await self._ask(call, policy, command, cell.passed_over)
-        return Running(await spawn(self.ctx, owner, policy, command))
+        return Running(await launch(self.ctx, owner, policy, command))
 
     async def _ask(self, call: Call, policy: Policy, command: Command, passed_over: dict[str, str]) -> None:
         causes = "; ".join(f"{name}: {cause}" for name, cause in passed_over.items()) or "none is enabled"
@@ -89,5 +90,4 @@ class SandboxedShell(Service):
             ctx.defer(timer.cancel, "sandbox warm-up")
 
 
-inject = [FS, SUBPROCESS, SANDBOX, APPROVAL]
 apply = SandboxedShell

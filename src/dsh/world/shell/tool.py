@@ -51,7 +51,7 @@ def apply(ctx: Context, config: Config) -> None:
         """
         permissions = sandbox_permissions if ctx[SHELL].confines else None
         policy = await ctx[SANDBOX].widen(call, permissions, justification, TerminalCard(command))
-        running = await ctx[SHELL].start(call.agent.ctx, call, policy, await script(ctx, policy, command, workdir))
+        running = await ctx[SHELL].spawn(call.agent.ctx, call, policy, await script(ctx, policy, command, workdir))
         limit_ms = min(timeout_ms, config.max_timeout_ms) if timeout_ms and timeout_ms > 0 else config.timeout_ms
         return await _in_foreground(call, policy, running, limit_ms, config.max_output)
 

@@ -24,6 +24,7 @@ _PR_SET_DUMPABLE = 4
 
 class LocalSubprocess(Service):
     key = SUBPROCESS
+    inject = [HOST, CREDENTIALS]
 
     def __init__(self, ctx: Context) -> None:
         super().__init__(ctx)
@@ -93,5 +94,4 @@ def _close_own_memory() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4)
 
 
-inject = [HOST, CREDENTIALS]
 apply = LocalSubprocess
