@@ -72,14 +72,18 @@ class Repository:
         await self._config(join(directory, "config.worktree"), top)
         await self._submodules(join(directory, "modules"))
         for path in _values(await self._look.text(join(top, ".gitmodules")), "path"):
-            tree = await self._look.resolve(join(top, path))
-            if join(tree, ".git") not in self.anchors and await self._look.kind(join(tree, ".git")):
-                await self._checkout(tree)
+            await self._nested(await self._look.resolve(join(top, path)))
+
+    async def _nested(self, tree: str) -> None:
+        if join(tree, ".git") not in self.anchors and await self._look.kind(join(tree, ".git")):
+            await self._checkout(tree)
 
     async def _submodules(self, folder: str) -> None:
         entries = await self._look.entries(folder)
         if "HEAD" in entries:
-            await self._directory(folder, await self._working_tree(folder) or folder)
+            tree = await self._working_tree(folder)
+            await self._directory(folder, tree or folder)
+            await self._nested(tree or folder)
             return
         for name, kind in entries.items():
             if kind == "directory":

@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Iterable, Mapping
 from posixpath import basename, dirname, join, normpath
 
+from msgspec.structs import replace
+
 from cordis import Options
 from dsh.safety.sandbox import Mode, Policy, inside
 from dsh.safety.sandbox.git import Repository
@@ -22,9 +24,9 @@ class SandboxSettings(Options):
 
 
 async def survey(
-    fs: FileSystem, env: Mapping[str, str], settings: SandboxSettings, *, cwd: str, temp: str, our_home: str
+    fs: FileSystem, env: Mapping[str, str], settings: SandboxSettings, *, cwd: str, our_home: str
 ) -> Policy:
-    """The `workspace-write` policy, without grants. The others are derived from it."""
+    """The `workspace-write` policy, without grants or a temporary folder. The others are derived from it."""
     look = Look(fs)
     workspace = await fs.resolve(cwd)
     home = await fs.resolve(env.get("HOME") or "/nonexistent")
@@ -38,26 +40,34 @@ async def survey(
     # The last part is not resolved: a link put there must not move what is writable.
     caches = await look.resolve(join(env.get("XDG_CACHE_HOME") or f"{home}/.cache", "dsh-py"))
     cache = f"{caches}/{basename(workspace)[:40]}-{zlib.crc32(workspace.encode(errors='replace')):08x}"
-    writable = _outermost([workspace, *repository.writable, temp, cache, *await resolved(settings.writable)])
+    writable = _outermost([workspace, *repository.writable, cache, *await resolved(settings.writable)])
 
     controls = [*repository.protected, *(f"{home}/{name}" for name in STARTUP_FILES.split())]
     links = [join(await look.resolve(dirname(path)), basename(path)) for path in map(normpath, controls)]
     protected = [path for path in (*links, *await resolved(controls)) if inside(path, writable) and path != workspace]
     hidden = await resolved([our_home, *await secret_paths(look, home, env), *settings.hidden])
-    in_tmp = [path for path in (*writable, home, our_home) if path.startswith("/tmp/")]
     return Policy(
         mode="workspace-write",
         workspace=workspace,
         user_home=home,
-        temp=temp,
+        temp="",
         writable=writable,
         protected=_outermost(protected),
         hidden=_outermost(hidden),
         network=False,
         anchors=tuple(path for path in repository.anchors if inside(path, writable)),
         cache=cache,
-        host_tmp=_outermost("/tmp/" + path.split("/")[2] for path in in_tmp),
+        host_tmp=_tmp_entries([*writable, home, our_home]),
     )
+
+
+def with_temp(policy: Policy, temp: str) -> Policy:
+    writable, host_tmp = _outermost([*policy.writable, temp]), _tmp_entries([*policy.host_tmp, temp])
+    return replace(policy, temp=temp, writable=writable, host_tmp=host_tmp)
+
+
+def _tmp_entries(paths: Iterable[str]) -> tuple[str, ...]:
+    return _outermost("/tmp/" + path.split("/")[2] for path in paths if path.startswith("/tmp/"))
 
 
 def _outermost(paths: Iterable[str]) -> tuple[str, ...]:

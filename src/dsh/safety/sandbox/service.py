@@ -1,15 +1,12 @@
 """The sandbox's modes and grants, and each agent's policy."""
 
-import asyncio
 import re
 from collections.abc import Callable, Collection
-from contextlib import suppress
 
 from msgspec.structs import replace
 
 from cordis import Context, Effect, Registry, Service
 from dsh.core.agent import AGENT_STATUS, AGENTS, Agent, Step
-from dsh.core.data import new_id
 from dsh.core.prompt import PROMPT
 from dsh.core.settings import SETTINGS, Setting
 from dsh.core.tools import Ask, Call, ToolError
@@ -17,7 +14,8 @@ from dsh.core.ui import Card
 from dsh.launch import HOST
 from dsh.safety.approval import APPROVAL
 from dsh.safety.sandbox import MODES, SANDBOX, SANDBOX_MODE, SANDBOX_PRIVATE_TMP, Limit, Mode, ModeSet, Policy, inside
-from dsh.safety.sandbox.layout import SandboxSettings, survey
+from dsh.safety.sandbox.layout import SandboxSettings
+from dsh.safety.sandbox.places import Places
 from dsh.world.fs import FS
 from dsh.world.subprocess import SUBPROCESS
 
@@ -35,16 +33,6 @@ _WRITES = {
 }
 
 
-class _Place:
-    """One agent's temporary folder, and its paths as last surveyed."""
-
-    def __init__(self) -> None:
-        self.lock = asyncio.Lock()
-        self.temp = ""
-        self.surveyed_for: tuple[str, SandboxSettings] | None = None
-        self.policy: Policy | None = None
-
-
 class SandboxService(Service):
     key = SANDBOX
     inject = [HOST, SETTINGS, FS, SUBPROCESS, APPROVAL, PROMPT, AGENTS]
@@ -54,9 +42,10 @@ class SandboxService(Service):
         self._settings = ctx[SETTINGS].declare(ctx, Setting("sandbox", SandboxSettings, SandboxSettings()))
         self._fs, self._subprocess, self._approval = ctx[FS], ctx[SUBPROCESS], ctx[APPROVAL]
         self._limits: Registry[Callable[[Agent], Limit | None]] = Registry("sandbox limit")
-        self._places: dict[str, _Place] = {}
+        self._places = Places(ctx, self._settings)
         ctx[PROMPT].fact(ctx, "sandbox", self._fact)
-        ctx.on(AGENT_STATUS, self._survey_again)
+        # The repository may change between turns, and in a call outside the sandbox.
+        ctx.on(AGENT_STATUS, self._places.survey_again)
 
     def mode(self, agent: Agent) -> Mode:
         logged, parent = agent.session.last(SANDBOX_MODE), self._parent(agent)
@@ -92,7 +81,7 @@ class SandboxService(Service):
             mode = max([mode, *(wider for wider in MODES if wider in wanted)], key=MODES.index)
         policy = await self._policy(agent, mode, [*grants, *wanted])
         if "danger-full-access" in wanted:
-            self._survey_again(agent)
+            self._places.survey_again(agent)
         return policy
 
     def _parse(self, permissions: str) -> list[str]:
@@ -119,7 +108,7 @@ class SandboxService(Service):
         return limits + self._limits_on(parent) if parent else limits
 
     async def _policy(self, agent: Agent, mode: Mode, grants: Collection[str]) -> Policy:
-        policy = await self._surveyed(agent)
+        policy = await self._places.policy(agent)
         withheld = self._subprocess.withheld()
         variables = [name for name in withheld if f"env:{name}" in grants]
         if _AGENT_SOCKET in withheld and ("ssh-agent" in grants or mode == "danger-full-access"):
@@ -134,42 +123,6 @@ class SandboxService(Service):
         if mode == "read-only":
             return replace(policy, writable=(policy.temp,), protected=(), anchors=(), cache=f"{policy.temp}/.cache")
         return policy
-
-    async def _surveyed(self, agent: Agent) -> Policy:
-        place = self._places.get(agent.id) or self._new_place(agent)
-        async with place.lock:
-            cwd, settings = wanted = agent.session.cwd, self._settings()
-            if place.policy is None or place.surveyed_for != wanted:
-                env = {**self._subprocess.environment(), **self._subprocess.withheld()}
-                place.temp = place.temp or await self._make_temp(env.get("TMPDIR", ""))
-                our_home = str(self.ctx[HOST].home)
-                place.policy = await survey(self._fs, env, settings, cwd=cwd, temp=place.temp, our_home=our_home)
-                place.surveyed_for = wanted
-            return place.policy
-
-    def _new_place(self, agent: Agent) -> _Place:
-        async def leave() -> None:
-            del self._places[agent.id]
-            if place.temp:
-                with suppress(OSError):  # What cannot be removed is left to the system's own cleaning.
-                    await self._fs.remove(place.temp)
-
-        agent.ctx.defer(leave, "temporary folder")
-        place = self._places[agent.id] = _Place()
-        return place
-
-    async def _make_temp(self, base: str) -> str:
-        temp = await self._fs.resolve(f"{base if base.startswith('/') else '/tmp'}/dsh-{new_id()}")
-        try:
-            await self._fs.make_directory(temp, mode=0o700)
-        except OSError as error:
-            raise ToolError(f"cannot make the temporary folder {temp}: {error.strerror}. Check TMPDIR.") from None
-        return temp
-
-    def _survey_again(self, agent: Agent) -> None:
-        """The repository may change between turns, and in a call outside the sandbox."""
-        if place := self._places.get(agent.id):
-            place.surveyed_for = None
 
     def _fact(self, step: Step) -> str:
         agent = step.agent

@@ -94,7 +94,9 @@ def _rules(policy: Policy, hidden: list[str]) -> list[Rule]:
 
     read = EXECUTE | READ_FILE | (RESOLVE_UNIX if policy.network else 0)
     grants = [("/", READ_DIR, []), ("/", read, [*hidden, "/dev"])]
-    grants += [(root, ALL, hidden) for root in policy.writable]
+    # Beside a hidden path nothing can be renamed, and so not restored. There, writing is simply left out.
+    beside = [path for path in policy.protected if any(inside(secret, [os.path.dirname(path)]) for secret in hidden)]
+    grants += [(root, ALL, [*hidden, *beside]) for root in policy.writable]
     grants += [(f"/dev/{name}", ALL, []) for name in _DEVICES.split()]
     grants += [(path, RESOLVE_UNIX, []) for path in policy.sockets]
     return [(path, inode, rights) for root, rights, closed in grants for path, inode in _around(root, closed)]
