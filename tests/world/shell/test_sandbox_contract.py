@@ -338,6 +338,17 @@ async def test_sockets_in_the_hosts_tmp_are_closed(box):
         assert "[exit code 1]" in await box.bash(connect(server))
 
 
+async def test_an_older_landlock_closes_unix_sockets_through_seccomp(rig, monkeypatch):
+    monkeypatch.setattr("dsh.world.shell.backends.syscalls.landlock_version", lambda: 3)
+    box = await rig(patch=backends("landlock"))
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, listener(socket.AF_UNIX, f"{folder}/s") as server:
+        assert "Network is down" in await box.bash(connect(server))
+    pairs = "import socket as s; s.socketpair(); print('pair', flush=True); s.socketpair(type=s.SOCK_DGRAM)"
+    output = await box.bash(f'python3 -c "{pairs}"')
+    assert output.startswith("pair\n")
+    assert "Network is down" in output
+
+
 async def test_a_server_answers_the_next_command_of_its_session_only(box, backend):
     serve = (
         "import socket, time; s = socket.create_server(('127.0.0.1', 8123)); print('up', flush=True); time.sleep(60)"
