@@ -105,17 +105,16 @@ async def _serve(host: Host, rows: list[Row]) -> int:
     received: list[int] = []
     task = asyncio.current_task()
 
-    def on_signal(number: int) -> None:
+    def count(number: int, frame: object) -> None:
         if received:
             os._exit(128 + number)
         received.append(number)
-        if task:
-            task.cancel()
 
-    if os.name == "posix":
+    if task and os.name == "posix":
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
-                asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+                signal.signal(number, count)  # Unlike the loop's handler, this runs while the loop is blocked.
     try:
         async with boot(host, rows) as root:
             if not (app := root.get(APP)):

@@ -41,6 +41,8 @@ class Session:
         self.journal = journal
         self.header = journal.header
         self.id = journal.header.id
+        #: The `seq` of the first event that this process logs.
+        self.opened_at = len(journal)
         self._announce = announce
         self._redact = redact
         self._announcing = False

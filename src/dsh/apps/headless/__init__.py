@@ -1,0 +1,1 @@
+"""`dsh headless`: one task, for scripts and CI. It never waits for a person."""

@@ -1,0 +1,54 @@
+"""The command line of `dsh headless`."""
+
+import argparse
+import asyncio
+import sys
+
+from dsh.launch import Host, UsageError
+from dsh.launch.arguments import Parser
+from dsh.safety.sandbox import MODES
+
+MAX_TASK_BYTES = 16 << 20
+
+_EXIT_CODES = (
+    "Exit status: 0 done; 1 failed; 2 usage or configuration; 3 stopped by a limit, or an action was refused "
+    "because nobody could approve it; 130 and 143 for signals."
+)
+
+
+def parse(host: Host) -> argparse.Namespace:
+    parser = Parser(host, "Run one task. The answer goes to stdout, and progress to stderr.", epilog=_EXIT_CODES)
+    parser.add_argument("task", nargs="*", metavar="TASK", help="what to do; with - or nothing, stdin is read")
+    parser.add_argument("--json", action="store_true", help="print each event as a line of JSON")
+    session = parser.add_mutually_exclusive_group()
+    session.add_argument("--session-id", metavar="ID", help="carry on that session")
+    session.add_argument("--continue", dest="latest", action="store_true", help="carry on this folder's latest session")
+    parser.add_argument("--fork", action="store_true", help="carry on in a copy, and leave that session as it is")
+    parser.add_argument("--cwd", metavar="FOLDER", help="work there; this also moves a session that is carried on")
+    parser.add_argument("--model", metavar="PROVIDER/MODEL", help="use this model for the rest of the session")
+    parser.add_argument("--effort", metavar="LEVEL", help="how hard the model thinks, such as low, high or max")
+    parser.add_argument("--permission", metavar="MODE", choices=MODES, help=f"the sandbox's mode: {', '.join(MODES)}")
+    parser.add_argument(
+        "--allow", metavar="RULE", action="append", default=[], help="grant a rule for this run, such as network"
+    )
+    options = parser.parse_intermixed_args(host.args) if "--" not in host.args else parser.parse_args(host.args)
+    if options.fork and not (options.session_id or options.latest):
+        parser.error("--fork needs --session-id or --continue")
+    return options
+
+
+async def read_task(words: list[str]) -> str:
+    """The words, with stdin in place of `-`."""
+    if not words and (not sys.stdin or sys.stdin.isatty()):
+        raise UsageError('give a task, as in: dsh headless "fix the failing test"')
+    if words and "-" not in words:
+        task = " ".join(words)
+    else:
+        piped = await asyncio.to_thread(sys.stdin.buffer.read, MAX_TASK_BYTES + 1)
+        if len(piped) > MAX_TASK_BYTES:
+            raise UsageError(f"stdin is past the limit of {MAX_TASK_BYTES >> 20} MB. Save it, and name the file.")
+        before, after = (words[: words.index("-")], words[words.index("-") + 1 :]) if words else ([], [])
+        task = "\n\n".join(filter(None, [" ".join(before), piped.decode("utf-8-sig", "replace"), " ".join(after)]))
+    if not task.strip():
+        raise UsageError("the task is empty.")
+    return task

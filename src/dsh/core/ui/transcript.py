@@ -1,0 +1,131 @@
+"""The fold from session events to the items that people see. Front ends only draw these."""
+
+from typing import Literal
+
+import msgspec
+
+from dsh.core.llm import Reasoning, ToolCall, Usage, UserMessage, text_of
+from dsh.core.session import Event
+from dsh.core.session import events as log
+from dsh.core.session.events import EndReason, Retry, ToolAnswered
+from dsh.core.ui.cards import CallView
+from dsh.safety.approval import APPROVAL_ASKED, APPROVAL_DECIDED, Answer, Question
+
+
+class Item(msgspec.Struct, eq=False):
+    """Changes in place as later events arrive. `seq`, that of its first event, identifies it."""
+
+    seq: int
+    time: int
+
+
+class PromptItem(Item, eq=False):
+    message: UserMessage
+
+
+class ReplyItem(Item, eq=False):
+    """While it streams, text only grows, unless a new attempt starts it afresh."""
+
+    text: str = ""
+    reasoning: str = ""
+    status: Literal["streaming", "complete", "interrupted"] = "streaming"
+    attempt: int = 1
+    usage: Usage | None = None
+
+
+class CallItem(Item, eq=False):
+    call: ToolCall
+    view: CallView
+    question: Question | None = None
+    answer: Answer | None = None
+    result: ToolAnswered | None = None
+
+    @property
+    def status(self) -> Literal["running", "waiting", "completed", "error"]:
+        if self.result:
+            return "error" if self.result.code else "completed"
+        return "waiting" if self.question and not self.answer else "running"
+
+    @property
+    def output(self) -> str:
+        return text_of(self.result.message.content) if self.result else ""
+
+
+class RetryItem(Item, eq=False):
+    retry: Retry
+
+
+class NoticeItem(Item, eq=False):
+    notice: log.Notice
+
+
+class EndItem(Item, eq=False):
+    turn: int
+    reason: EndReason
+
+
+class Transcript:
+    """Holds only what is still open, so its cost does not grow with the session. Start it at a turn or a step."""
+
+    def __init__(self) -> None:
+        self._reply: ReplyItem | None = None
+        self._requested: dict[str, ToolCall] = {}
+        self._calls: dict[str, CallItem] = {}
+        self._asking: dict[str, CallItem] = {}
+
+    def apply(self, event: Event) -> Item | None:
+        """The item that the event adds or changes, if any."""
+        if chunk := log.ASSISTANT_CHUNK.match(event):
+            return self._stream(event, chunk)
+        if said := log.ASSISTANT_MESSAGE.match(event):
+            return None if said.replaces else self._complete(event, said)
+        if prompt := log.USER_MESSAGE.match(event):
+            return None if prompt.replaces else PromptItem(event.seq, event.time, prompt.message)
+        if retry := log.LLM_RETRY.match(event):
+            return RetryItem(event.seq, event.time, retry)
+        if notice := log.NOTICE.match(event):
+            return NoticeItem(event.seq, event.time, notice)
+        if end := log.TURN_END.match(event):
+            self._reply = None
+            return EndItem(event.seq, event.time, end.turn, end.reason)
+        return self._follow_call(event)
+
+    def _stream(self, event: Event, chunk: log.Chunk) -> ReplyItem:
+        reply = self._reply = self._reply or ReplyItem(event.seq, event.time)
+        if chunk.attempt != reply.attempt:
+            reply.text, reply.reasoning, reply.attempt = "", "", chunk.attempt
+        if chunk.kind == "text":
+            reply.text += chunk.text
+        else:
+            reply.reasoning += chunk.text
+        return reply
+
+    def _complete(self, event: Event, said: log.AssistantSaid) -> ReplyItem:
+        reply, self._reply = self._reply or ReplyItem(event.seq, event.time), None
+        content = said.message.content
+        reply.text = text_of(content)
+        reply.reasoning = "\n".join(block.text for block in content if isinstance(block, Reasoning))
+        reply.status = "interrupted" if said.interrupted else "complete"
+        reply.usage = said.usage
+        self._requested = {call.id: call for call in said.message.calls}
+        return reply
+
+    def _follow_call(self, event: Event) -> CallItem | None:
+        item = None
+        if began := log.TOOL_CALL.match(event):
+            item = self._calls[began.call_id] = self._open(event, began.call_id, began.view)
+        elif (rewritten := log.TOOL_REWRITE.match(event)) and (item := self._calls.get(rewritten.call_id)):
+            item.view = rewritten.view
+        elif (question := APPROVAL_ASKED.match(event)) and (item := self._calls.get(question.call_id)):
+            item.question, item.answer = question, None
+            self._asking[question.id] = item
+        elif (decided := APPROVAL_DECIDED.match(event)) and (item := self._asking.pop(decided.id, None)):
+            item.answer = decided.answer
+        elif (answered := log.TOOL_RESULT.match(event)) and not answered.replaces:
+            call_id = answered.message.call_id
+            item = self._calls.pop(call_id, None) or self._open(event, call_id, CallView(""))
+            item.result = answered
+        return item
+
+    def _open(self, event: Event, call_id: str, view: CallView) -> CallItem:
+        return CallItem(event.seq, event.time, self._requested.pop(call_id, ToolCall(call_id, "?", "")), view)
