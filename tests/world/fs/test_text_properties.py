@@ -50,8 +50,8 @@ def test_lines_inside_a_match_keep_their_own_endings(endings, data):
 @seeded
 @given(joined("a", "b", "\n", size=30), joined("a", "b", "\n", size=3), joined("a", "c", "\n", size=4))
 def test_replacing_all_in_a_crlf_file_is_as_in_a_plain_one(text, old, new):
-    text += "\n"
-    assume(old and old in text and old != new)
+    text += old + "\n"
+    assume(old and old != new)
     result = splice(text.replace("\n", "\r\n"), old, new, everywhere=True, encoding=Encoding("utf-8"))
     assert result == (text.replace(old, new).replace("\n", "\r\n"), text.count(old))
 

@@ -56,7 +56,9 @@ def _within(sources: list[Source], room: int) -> list[Source]:
 
 def _worded(sources: list[Source]) -> str:
     blocks = [
-        f'<file path="{source.path}">\n{source.text}\n' + "[Cut here. Read the rest.]\n" * (not source.whole) + "</file>"
+        f'<file path="{source.path}">\n{source.text}\n'
+        + "[Cut here. Read the rest.]\n" * (not source.whole)
+        + "</file>"
         for source in sources
     ]
     return "\n\n".join([_PREAMBLE, *blocks]) if blocks else ""

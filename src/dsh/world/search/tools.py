@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import Annotated
 
+from msgspec.structs import replace
+
 from cordis import Context
 from dsh.core.data import clean
 from dsh.core.tools import TOOLS, Arguments, Call, Result, ToolError, tool
@@ -91,7 +93,9 @@ async def _scope(files: Files, path: str, wanted: Glob) -> Scope:
 
 
 def _visible(scope: Scope, wanted: Glob) -> Callable[[str], bool]:
-    prefix, hides = scope.folder.rstrip("/") + "/", scope.policy.hides
+    prefix = scope.folder.rstrip("/") + "/"
+    # It is asked of every file in the tree, so only the secrets that lie in the tree are kept.
+    hides = replace(scope.policy, hidden=tuple(path for path in scope.policy.hidden if path.startswith(prefix))).hides
     return lambda name: wanted(name) and not hides(prefix + name)
 
 
