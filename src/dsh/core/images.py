@@ -79,7 +79,7 @@ def _decode(data: bytes) -> tuple[Bitmap, tuple[int, int], bool]:
         if width * height > MAX_INPUT_PIXELS:
             raise ImageError(f"{width}x{height} pixels is too large an image. Make a smaller copy.")
         scale = min(1, MAX_EDGE / max(width, height), (MAX_PIXELS / (width * height)) ** 0.5)
-        size = max(1, int(width * scale)), max(1, int(height * scale))
+        size = max(1, int(width * scale + 1e-6)), max(1, int(height * scale + 1e-6))
         source.draft(None, size)
         # Converting 16-bit grey would clip it to white.
         bitmap = source.point(lambda value: value / 257) if source.mode == "I;16" else source

@@ -33,7 +33,7 @@ def _abridged(data: bytes, path: str, limit: int) -> str:
 def apply(ctx: Context, config: Config) -> None:
     async def spill(outcome: Outcome, next: Next[Result]) -> Result:
         result, call = await next(), outcome.call
-        if not call.tool.spill or result.code in ("DENIED", "BLOCKED"):
+        if not call.tool.spill or result.code == "DENIED":
             return result
         text = result.text
         if len(text) * 4 <= config.max_bytes or not all(isinstance(block, Text) for block in result.content):

@@ -7,13 +7,12 @@ import msgspec
 from cordis import Context, Serial
 from dsh.core.tools import TOOLS, Arguments, Call, Result, ToolError, tool
 from dsh.core.ui import CallView, DiffCard
-from dsh.safety.credentials import CREDENTIALS
 from dsh.safety.sandbox import SANDBOX, Justification, Permissions
 from dsh.world.fs import FS, Loaded
 from dsh.world.fs.access import FS_EDIT_INTENT, FS_OBSERVED, FS_WRITE_INTENT, Files, Sighting, computed, digest_of
 from dsh.world.fs.diff import unified
 from dsh.world.fs.splice import splice
-from dsh.world.fs.text import Encoding, EncodingName, is_binary, size_in_words, usual_ending, with_plain_endings
+from dsh.world.fs.text import Encoding, EncodingName, is_binary, size_in_words, usual_ending
 
 inject = [TOOLS, FS, SANDBOX]
 
@@ -51,7 +50,6 @@ async def write(
         before = "" if is_binary(before) else before
         after = content.removeprefix("\ufeff") if stored.mark else content
         stored.check(after, before)
-        _keep_keys(call, before, after)
         if "\r" not in after:
             after = after.replace("\n", usual_ending(before))
         return _Draft(before, after, stored, "Replaced" if old else "Created")
@@ -126,16 +124,6 @@ async def _change(
     written = await files.write(path, data, expect=found.version)
     agent.ctx.emit(FS_OBSERVED, Sighting(agent, path, written.version, digest))
     return Result.of(f"{draft.report} {card.path}.", card)
-
-
-def _keep_keys(call: Call, before: str, after: str) -> None:
-    """The model was shown a placeholder for each known key. Writing that back would destroy the key."""
-    credentials = call.ctx.get(CREDENTIALS)
-    if credentials and (masked := credentials.mask(before)) != before:
-        seen, real, new = (set(with_plain_endings(text).split("\n")) for text in (masked, before, after))
-        if (seen - real) & new:
-            message = "the file holds a key that is masked for you, and this would replace it with the mask. Use edit."
-            raise ToolError(message, "SECRET")
 
 
 def apply(ctx: Context) -> None:

@@ -20,6 +20,7 @@ from dsh.world.fs.text import Encoding, EncodingName, has_strays, is_binary, siz
 inject = [TOOLS, FS, SANDBOX]
 
 _PIECE = 1 << 19
+_Count = Annotated[int, Meta(ge=0)]
 
 
 def _view(arguments: Arguments) -> CallView:
@@ -30,8 +31,8 @@ def _view(arguments: Arguments) -> CallView:
 async def read(
     call: Call,
     file_path: str,
-    offset: Annotated[int | None, "First line, from 1.", Meta(ge=0)] = None,
-    limit: Annotated[int | None, "Number of lines.", Meta(ge=0)] = None,
+    offset: Annotated[_Count | None, "First line, from 1."] = None,
+    limit: Annotated[_Count | None, "Number of lines."] = None,
     encoding: EncodingName = None,
 ) -> Result:
     """Read a text file as numbered lines (up to 2000), view an image, or list a folder."""

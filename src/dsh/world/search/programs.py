@@ -18,7 +18,7 @@ inject = [FS, SUBPROCESS]
 
 class Config(Options):
     #: In order of preference.
-    programs: list[Literal["rg", "git"]] = ["rg", "git"]
+    programs: tuple[Literal["rg", "git"], ...] = ("rg", "git")
 
 
 class Programs:
