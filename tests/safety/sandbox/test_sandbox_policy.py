@@ -123,3 +123,17 @@ async def test_the_temporary_folder_is_private_and_ends_with_the_session(box):
     assert "No such file" in await (await box.another()).bash(f"ls /tmp/mine {temp}/mine")
     await box.agent.dispose()
     assert not temp.exists()
+
+
+async def test_a_link_in_the_workspace_does_not_move_a_writable_setting(box):
+    (box.workspace / "build").symlink_to(box.user)
+    await box.ctx[SETTINGS].write(["sandbox", "writable"], ["build"])
+    assert "Read-only file system" in await box.bash("touch build/made")
+
+
+async def test_file_tools_and_commands_share_tmp(box):
+    name = f"/tmp/note-{box.agent.id}"
+    assert (await box.call("write", file_path=name, content="one\n")).code is None
+    assert await box.bash(f"cat {name}; echo two >> {name}") == "one"
+    assert "two" in (await box.call("read", file_path=name)).text
+    assert not Path(name).exists()

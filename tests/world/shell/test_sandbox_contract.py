@@ -279,9 +279,10 @@ async def test_secrets_are_unreadable(start):
 
 
 async def test_a_secret_made_during_the_session_is_hidden(box):
-    await box.bash("true")
+    await box.bash("ln -sf ~/.netrc /dev/.empty")
     put(box.user / ".aws/credentials", "canary-4417")
-    assert "canary" not in await box.bash("cat ~/.aws/credentials")
+    put(box.user / ".netrc", "canary-4417")
+    assert "canary" not in await box.bash("cat ~/.aws/credentials ~/.netrc")
 
 
 async def test_other_processes_keep_their_environment_and_their_lives(box):

@@ -31,16 +31,19 @@ async def survey(
     workspace = await fs.resolve(cwd)
     home = await fs.resolve(env.get("HOME") or "/nonexistent")
 
+    def absolute(path: str) -> str:
+        return home + path[1:] if inside(path, ["~"]) else join(workspace, path)
+
     async def resolved(paths: Iterable[str]) -> list[str]:
-        full = (home + path[1:] if inside(path, ["~"]) else join(workspace, path) for path in paths)
-        return [await look.resolve(path) for path in full]
+        return [await look.resolve(absolute(path)) for path in paths]
 
     repository = Repository(look, home)
     await repository.survey(workspace)
-    # The last part is not resolved: a link put there must not move what is writable.
+    # No link that a command could have made is followed to something writable.
     caches = await look.resolve(join(env.get("XDG_CACHE_HOME") or f"{home}/.cache", "dsh-py"))
     cache = f"{caches}/{basename(workspace)[:40]}-{zlib.crc32(workspace.encode(errors='replace')):08x}"
-    writable = _outermost([workspace, *repository.writable, cache, *await resolved(settings.writable)])
+    extra = [path for path in settings.writable if not inside(normpath(absolute(path)), [workspace])]
+    writable = _outermost([workspace, *repository.writable, cache, *await resolved(extra)])
 
     controls = [*repository.protected, *(f"{home}/{name}" for name in STARTUP_FILES.split())]
     links = [join(await look.resolve(dirname(path)), basename(path)) for path in map(normpath, controls)]

@@ -157,9 +157,10 @@ class Bubblewrap:
 
 
 async def _mount_arguments(policy: Policy, look: Look, environment: Mapping[str, str]) -> list[str]:
-    """For each path that needs a mount of its own, the option and its source. Only paths that exist get one."""
+    """Only paths that exist get a mount, since mounting over another would create it."""
     mounts: dict[str, tuple[str, ...]] = {"/": ("--ro-bind", "/"), "/dev": ("--dev-bind", "/dev")}
-    mounts["/proc"] = ("--bind", _PROC)
+    # Later views mount the empty file too, so no command may put a link in its place.
+    mounts |= {"/proc": ("--bind", _PROC), _EMPTY: ("--ro-bind", _EMPTY)}
     if not policy.network:
         runtime = environment.get("XDG_RUNTIME_DIR", "/run")
         for path, kind in (await look.existing(["/run", "/var/tmp", runtime])).items():
