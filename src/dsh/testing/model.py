@@ -96,7 +96,7 @@ class ScriptedModel(Server):
         if cued or not (script or exchange.body.get("tools")):
             exchange.summary = True
             position = f" [[{script}@{index}]]" if script else ""
-            return self.summaries.pop(0) if self.summaries else Step(text=f"A short summary{position}")
+            return self.summaries.pop(0) if self.summaries else Step(text=f"A short summary{position}", piece=99)
         if script is None:
             return Step(text="No script was named.")
         exchange.script, exchange.index = script, index

@@ -59,6 +59,10 @@ class Server(socketserver.ThreadingTCPServer):
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop listening, and drop every connection."""
         if self.closing.is_set():
             return
         self.closing.set()

@@ -7,10 +7,10 @@ from urllib.parse import unquote
 _SECRET_WORDS = {"SECRET", "SECRETS", "TOKEN", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS"}
 _SECRET_ENDINGS = ("TOKEN", "SECRET", "PASSWORD", "PASSWD", "APIKEY", "ACCESSKEY", "SECRETKEY", "PRIVATEKEY")
 #: These mean a secret only at the end of a longer name: not in `PWD`, `KEY_LAYOUT` or `SSH_AUTH_SOCK`.
-_SECRET_LAST_WORDS = {"KEY", "KEYS", "PASS", "PWD", "PAT", "AUTH", "AUTHORIZATION", "COOKIE", "WEBHOOK"}
+_SECRET_LAST_WORDS = {"KEY", "KEYS", "PASS", "PWD", "PAT", "AUTH", "AUTHORIZATION", "COOKIE"}
 #: These end the name of something that is about a secret, but is none.
 _HARMLESS_LAST_WORDS = {"FILE", "PATH", "DIR", "URL", "HELPER", "BACKEND", "ENABLED", "LIMIT", "COUNT", "TTL", "NAME"}
-_HARMLESS_WORDS = {"PUBLIC", "PUBLISHABLE", "MAX"}
+_HARMLESS_WORDS = {"PUBLIC", "PUBLISHABLE"}
 
 _URL_PASSWORD = r"://[^/\s:@]*:([^/\s@]+)@"
 _PASSWORD_FIELD = r"(?i)(?:^|[;?&\s])(?:password|pwd|accountkey)=([^;&\s]+)"
@@ -40,6 +40,8 @@ _HINTS = (
 
 def secret_name(name: str) -> bool:
     words = [word for word in re.split(r"[^A-Z0-9]+", name.upper()) if word and not word.isdigit()]
+    if name.upper().endswith(("WEBHOOK", "WEBHOOK_URL")):  # Whoever has the address can post to it.
+        return True
     if not words or words[-1] in _HARMLESS_LAST_WORDS or _HARMLESS_WORDS.intersection(words):
         return False
     if name.startswith("GIT_CONFIG_KEY_"):  # It names a setting of git's, and git fails without it.

@@ -48,11 +48,11 @@ def opening(endpoint: Endpoint, request: Request) -> Opening:
     headers = {"anthropic-version": "2023-06-01"}
     if "block_binding" in fields.get("thinking", ()):
         headers["anthropic-beta"] = "thinking-binding-controls-2026-08-01"
-    url = _url(endpoint.base_url)
+    url = messages_url(endpoint.base_url)
     return Opening(url, fields, "messages", "max_tokens", needs_limit=True, key_header="x-api-key", headers=headers)
 
 
-def _url(base_url: str) -> str:
+def messages_url(base_url: str) -> str:
     parts = urlsplit(base_url)
     path = parts.path.rstrip("/").removesuffix("/messages").removesuffix("/v1")
     if parts.hostname == "api.deepseek.com" and not path:  # Its root speaks only the other formats.
