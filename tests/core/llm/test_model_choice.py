@@ -66,7 +66,11 @@ async def test_a_provider_added_to_the_settings_serves_the_next_request(boot, mo
     await dsh[SETTINGS].write(["model"], "work/big")
 
     request = (await dsh.run(DONE)).requests[0]
-    assert (request.path, request.headers["api-key"], request.headers["x-team"]) == ("/x/chat/completions", "k", "tools")
+    assert (request.path, request.headers["api-key"], request.headers["x-team"]) == (
+        "/x/chat/completions",
+        "k",
+        "tools",
+    )
     assert (request.body["max_tokens"], request.body["top_k"]) == (700, 3)
     assert dsh[LLM].describe(dsh[LLM].choose()) == ModelInfo(50_000, 700, False, Prices(1, 2))
 

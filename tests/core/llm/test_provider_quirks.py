@@ -31,7 +31,9 @@ A, B = '{"text":"a"}', '{"text":"b"}'
     [
         pytest.param([call("", "echo", id="k7", index=0), call(A, None, id="", index=0)], ["a"], id="blanked later"),
         pytest.param([call(A[:4], index=0), call(A[4:], "echo", id="k7", index=0)], ["a"], id="named later"),
-        pytest.param([call(A[:4], "echo", id="k", index=0), call(A[4:], "echo", id="k", index=0)], ["a"], id="repeated"),
+        pytest.param(
+            [call(A[:4], "echo", id="k", index=0), call(A[4:], "echo", id="k", index=0)], ["a"], id="repeated"
+        ),
         pytest.param([call(A, "echo", index=0)], ["a"], id="no id"),
         pytest.param([call(A, "echo", id="p", index=0), call(B, "echo", id="q", index=0)], ["a", "b"], id="one index"),
         pytest.param([call(A, "echo", id="t", index=0), call(B, "echo", id="t", index=1)], ["a", "b"], id="one id"),

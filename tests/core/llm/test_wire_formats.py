@@ -151,7 +151,10 @@ async def test_openrouter_and_gemini_get_their_signatures_back(start):
     extra = {"google": {"thought_signature": "s"}}
     deltas = [
         {"reasoning": "a", "reasoning_details": [{"type": "reasoning.text", "index": 0, "text": "a"}]},
-        {"reasoning": "b", "reasoning_details": [{"type": "reasoning.text", "index": 0, "text": "b", "signature": "z"}]},
+        {
+            "reasoning": "b",
+            "reasoning_details": [{"type": "reasoning.text", "index": 0, "text": "b", "signature": "z"}],
+        },
         {"tool_calls": [{"id": "g", "function": {"name": "echo", "arguments": "{}"}, "extra_content": extra}]},
     ]
     frames = [*({"choices": [{"delta": delta}]} for delta in deltas), {"choices": [{"finish_reason": "stop"}]}]

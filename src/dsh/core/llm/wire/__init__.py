@@ -22,8 +22,8 @@ class Opening(msgspec.Struct, frozen=True):
     #: The names of the fields for those two.
     history_field: str
     limit_field: str
-    #: The API refuses a request without an output limit.
-    needs_limit: bool = False
+    #: The lowest output limit that the API accepts; 0 if it needs none.
+    least_limit: int = 0
     #: The header for the key, unless the provider names another.
     key_header: str = "authorization"
     headers: dict[str, str] = {}

@@ -49,7 +49,8 @@ def opening(endpoint: Endpoint, request: Request) -> Opening:
     if "block_binding" in fields.get("thinking", ()):
         headers["anthropic-beta"] = "thinking-binding-controls-2026-08-01"
     url = messages_url(endpoint.base_url)
-    return Opening(url, fields, "messages", "max_tokens", needs_limit=True, key_header="x-api-key", headers=headers)
+    least_limit = fields.get("thinking", {}).get("budget_tokens", 0) + 1
+    return Opening(url, fields, "messages", "max_tokens", least_limit, "x-api-key", headers)
 
 
 def messages_url(base_url: str) -> str:

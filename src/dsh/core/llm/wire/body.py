@@ -67,9 +67,10 @@ class Body:
     def _output_limit(self) -> int | None:
         """As much as is wanted and fits beside the prompt. If nothing says how much, the server knows best."""
         _, endpoint, header = self._for
-        if not (header.model.max_tokens or endpoint.model.max_output or self.opening.needs_limit):
+        if not (header.model.max_tokens or endpoint.model.max_output or self.opening.least_limit):
             return None
         info = endpoint.model.info
         room = info.context_window - self._tokens - info.context_window // 100
         # With next to no room, an overflow that compaction can answer is better than a reply of a few words.
-        return min(header.model.max_tokens or info.max_output, max(room, min(info.context_window // 16, 8192)))
+        least = max(min(info.context_window // 16, 8192), self.opening.least_limit)
+        return min(header.model.max_tokens or info.max_output, max(room, least))

@@ -64,11 +64,14 @@ class Http:
     async def _stream(self, format: Format, endpoint: Endpoint, request: Request) -> Reply:
         body, reader = Body.of(format, endpoint, request), format.reader()
         try:
-            await self._exchange(endpoint, request, body, reader)
+            try:
+                await self._exchange(endpoint, request, body, reader)
+            except ModelError as error:
+                if not (reader.whole and error.kind == "transport"):  # Only the usage can be missing then.
+                    raise
+            reply = reader.reply(request.header.model)
         except ModelError as error:
-            if not (reader.whole and error.kind == "transport"):  # Only the usage can be missing then.
-                raise explained(error, endpoint, request.header.model) from None
-        reply = reader.reply(request.header.model)
+            raise explained(error, endpoint, request.header.model) from None
         body.measured(reply.usage)
         return reply
 
