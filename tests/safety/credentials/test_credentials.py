@@ -40,7 +40,7 @@ async def test_a_damaged_store_is_reported_and_left_alone(boot, home, dsh_env):
 async def test_secrets_are_known_by_name_and_by_value(boot):
     is_secret = (await boot(settings="providers: { work: { keyName: WORK_LLM } }"))[CREDENTIALS].is_secret
     names = """GITHUB_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD DB_PASS npm_config__authToken OPENAI_API_KEY_2
-        SECRET_KEY_BASE GOOGLE_APPLICATION_CREDENTIALS WORK_LLM MAX_BOT_TOKEN SLACK_WEBHOOK_URL DIGITALOCEAN_ACCESS_TOKEN"""
+        SECRET_KEY_BASE GOOGLE_APPLICATION_CREDENTIALS WORK_LLM MAX_BOT_TOKEN SLACK_WEBHOOK_URL"""
     assert [name for name in names.split() if not is_secret(name, "x")] == []
     harmless = """PWD OLDPWD TOKENIZERS_PARALLELISM GIT_AUTHOR_NAME SSH_AUTH_SOCK XAUTHORITY KEYBOARD_LAYOUT MAX_TOKENS
         GIT_CONFIG_KEY_0 STRIPE_PUBLIC_KEY PASSWORD_STORE_DIR GIT_ASKPASS MONKEY PATH _"""

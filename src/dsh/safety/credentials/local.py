@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import msgspec
@@ -70,6 +70,8 @@ class LocalCredentials:
         self._env = ctx[HOST].env
         self._file = KeyFile(ctx[HOST].home / "credentials.json")
         self._protected: list[Callable[[], Iterable[str]]] = []
+        # Every command asks about the whole environment again.
+        self._looks_secret = lru_cache(1024)(lambda name, value: secret_name(name) or any(secrets_in(value)))
         self._learnt_from: object = None
         #: Each text to mask and its placeholder, longest first. A key stays here after it is removed or replaced.
         self._masks: dict[str, str] = {}
@@ -91,7 +93,7 @@ class LocalCredentials:
         return owner.effect(setup, "protected variables")
 
     def is_secret(self, name: str, value: str) -> bool:
-        return secret_name(name) or name in self._names() or any(secrets_in(value))
+        return self._looks_secret(name, value) or name in self._names()
 
     def mask(self, text: str) -> str:
         self._learn()
