@@ -101,3 +101,15 @@ async def test_a_placeholder_is_never_written_over_the_real_key(boot, workspace)
     assert all("stands for a secret" in result.text for result in (written, edited))
     await dsh.call("edit", file_path="app.conf", old_string="DEBUG=0", new_string="DEBUG=1")
     assert (workspace / "app.conf").read_text() == before.replace("DEBUG=0", "DEBUG=1")
+
+
+async def test_tools_find_no_key_in_the_environment_or_the_store(boot, home, dsh_env):
+    dsh_env |= {"WORK_LLM": "plainword", "HARMLESS": "visible"}
+    dsh = await boot(settings="providers: { work: { keyName: WORK_LLM } }")
+    await dsh[CREDENTIALS].store("OTHER_KEY", "canary-4417")
+    store = str(home / "credentials.json")
+
+    shown = (await dsh.call("bash", command=f"env; cat {store}")).text
+    assert "HARMLESS=visible" in shown
+    assert not any(name in shown for name in ("WORK_LLM", "DEEPSEEK_API_KEY", "OTHER_KEY"))
+    assert (await dsh.call("read", file_path=store)).code
