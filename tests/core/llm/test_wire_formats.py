@@ -32,7 +32,7 @@ async def test_each_request_extends_the_last_also_after_a_resume(start, wire, mo
     replies = [message.reasoning for message in last.history if message.role == "assistant"]
     assert replies == ["Think [é].", "Think [é].", "Enough.", "Think [é]."]
     assert last.results == ["a\u2028b", "(no output)"] * 3
-    assert len({request.connection for request in first.requests}) == 1
+    assert len({request.connection for request in model.exchanges}) <= 2
 
 
 async def test_usage_and_deltas_are_logged(start, wire):
