@@ -83,8 +83,17 @@ async def test_secrets_are_closed_also_through_links(boot, workspace, user_home)
     key = put(user_home / ".ssh/id", "canary-4417")
     (workspace / "link").symlink_to(key)
     (workspace / "folder").symlink_to(key.parent)
-    for path in ("~/.ssh/id", "link", "folder/id", "folder", "/proc/self/environ", f"/proc/self/root{key}"):
-        assert (await dsh.call("read", file_path=path)).code == "SECRET"
+    for path in (
+        "~/.ssh/id",
+        "link",
+        "folder/id",
+        "folder",
+        "~/.//.ssh/id",
+        "~/x/../.ssh/id",
+        "/proc/self/environ",
+        f"/proc/self/root{key}",
+    ):
+        assert (await dsh.call("read", file_path=path)).code == "SECRET", path
     assert ".ssh" not in (await dsh.call("read", file_path="~")).text
 
 

@@ -4,7 +4,7 @@ import asyncio
 import errno
 import posixpath
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import msgspec
@@ -12,7 +12,7 @@ import msgspec
 from cordis import Emit, Serial
 from dsh.core.agent import Agent
 from dsh.core.tools import ToolError
-from dsh.safety.sandbox import Policy
+from dsh.safety.sandbox import Policy, inside
 from dsh.world.fs import ABSENT, FileSystem, Loaded, StaleError, Stat
 
 T = TypeVar("T")
@@ -48,6 +48,18 @@ class Files(msgspec.Struct, frozen=True):
             resolved = await self.fs.resolve(self.policy.locate(path))
         self.policy.check_read(resolved)
         return resolved
+
+    async def load_directly(self, path: str, limit: int) -> tuple[str, Loaded] | None:
+        """`resolve` and `load` in one trip, for the usual file. `None` means: take the two steps.
+
+        `fs` follows no link, so a path that loads as it stands is already resolved.
+        """
+        located = self.policy.locate(path)
+        plain = "/" + "/".join(part for part in located.split("/") if part not in ("", "."))
+        if ".." not in plain.split("/") and not self.policy.hides(plain):
+            with suppress(OSError):
+                return plain, await self.fs.load(plain, limit)
+        return None
 
     async def stat(self, path: str) -> Stat | None:
         self.policy.check_read(path)
@@ -92,7 +104,10 @@ class Files(msgspec.Struct, frozen=True):
         return one_line(path.removeprefix(self.policy.workspace.rstrip("/") + "/"))
 
     def missing(self, path: str) -> ToolError:
-        return ToolError(f"{self.shown(path)} does not exist. Use glob to find the path.", "FS_NOT_FOUND")
+        advice = "Use glob to find the path."
+        if self.policy.private_tmp and inside(path, [self.policy.temp]):
+            advice = "In the sandbox /tmp is this session's own folder, without the machine's files."
+        return ToolError(f"{self.shown(path)} does not exist. {advice}", "FS_NOT_FOUND")
 
     @contextmanager
     def explaining(self, path: str) -> Iterator[None]:

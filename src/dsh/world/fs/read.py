@@ -37,10 +37,10 @@ async def read(
 ) -> Result:
     """Read a text file as numbered lines (up to 2000), view an image, or list a folder."""
     files = Files(call.ctx[FS], await call.ctx[SANDBOX].policy(call.agent))
-    path = await files.resolve(file_path)
+    path, head = await files.load_directly(file_path, _PIECE) or (await files.resolve(file_path), None)
     page = Page(offset or 1, limit or MAX_LINES)
     try:
-        head = await files.load(path, _PIECE)
+        head = head or await files.load(path, _PIECE)
     except ToolError as error:
         if error.code != "FS_IS_DIRECTORY":
             raise

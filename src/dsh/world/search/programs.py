@@ -61,7 +61,7 @@ class Programs:
 
 def _is_safe(program: str, policy: Policy) -> bool:
     """It runs outside the sandbox, so it must not be one that the agent could have put there, as in `.venv/bin`."""
-    return policy.mode == "danger-full-access" or not inside(program, (policy.workspace, policy.temp, *policy.writable))
+    return "/" in policy.writable or not inside(program, (policy.workspace, policy.temp, *policy.writable))
 
 
 def apply(ctx: Context, config: Config) -> None:

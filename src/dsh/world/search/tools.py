@@ -76,7 +76,7 @@ async def grep(
         *(_block(files, posixpath.join(scope.folder, name), by_file[name]) for name in sorted(by_file))
     )
     rest_note = ["[There are more matches. Narrow the pattern, path or include.]"] * more
-    return "\n".join([*filter(None, blocks), *rest_note]) or f"No matches. {_IGNORED}"
+    return "\n".join([*filter(None, blocks), *rest_note]) or f"No matches. Binary files are skipped. {_IGNORED}"
 
 
 async def _scope(files: Files, path: str, wanted: Glob) -> Scope:
