@@ -14,7 +14,8 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 def inside(path: str, roots: Iterable[str]) -> bool:
     """Whether a resolved path is one of `roots`, or below one."""
-    return any(path == root or path.startswith(root.rstrip("/") + "/") for root in roots if path.startswith(root))
+    roots = tuple(roots)
+    return path.startswith(roots) and any(path == root or path.startswith(root.rstrip("/") + "/") for root in roots)
 
 
 class Policy(msgspec.Struct, frozen=True):
