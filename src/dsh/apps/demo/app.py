@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from cordis import Context, Next
@@ -23,7 +22,7 @@ MODEL = ModelChoice("demo", "scripted")
 
 def apply(ctx: Context) -> None:
     ctx[LLM].register(ctx, MODEL.provider, ScriptedRoute(0.04 if sys.stderr.isatty() else 0))
-    ctx.provide(APP, partial(run, ctx))
+    ctx.provide(APP, lambda: run(ctx))
 
 
 async def run(ctx: Context) -> int:

@@ -39,7 +39,8 @@ _FIX: Json = {
     "file_path": "stats.py",
     "old_string": "    return ordered[middle]\n",
     "new_string": (
-        "    if len(ordered) % 2:\n        return ordered[middle]\n    return (ordered[middle - 1] + ordered[middle]) / 2\n"
+        "    if len(ordered) % 2:\n        return ordered[middle]\n"
+        "    return (ordered[middle - 1] + ordered[middle]) / 2\n"
     ),
 }
 _STEPS: list[tuple[str, str, Json]] = [

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import sys
-from functools import partial
 
 from msgspec import to_builtins
 from msgspec.structs import replace
@@ -36,7 +35,7 @@ inject = [HOST, SESSIONS, AGENTS, LLM, SANDBOX, FS]
 
 
 def apply(ctx: Context) -> None:
-    ctx.provide(APP, partial(run, ctx))
+    ctx.provide(APP, lambda: run(ctx))
 
 
 async def run(ctx: Context) -> int:

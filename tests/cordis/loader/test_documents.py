@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cordis import ConfigError
+from cordis.loader import Document
+
+
+def parse(source):
+    return Document(Path("f.yml"), source.encode() if isinstance(source, str) else source)
+
+
+def test_scalars_follow_yaml_1_2():
+    source = "[no, on, true, ~, 010, 0x1f, 1e3, 1_000, 12:30, 2027-01-02, '5', !!str 6]"
+    assert parse(source).value == ["no", "on", True, None, 10, 31, 1000.0, "1_000", "12:30", "2027-01-02", "5", "6"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_reads_the_same_however_it_was_saved(encoding, newline):
+    document = parse("\n# 注释\n---\nname: 值\n\nlist:\n  - a\n---\n".replace("\n", newline).encode(encoding))
+    assert (document.value, str(document.at("list", 0))) == ({"name": "值", "list": ["a"]}, "f.yml:7")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("a: 1\nb: 2\na: 3", "f.yml:3: the key 'a' is already set on line 1"),
+        ("a:\n\t- b", "f.yml:2: not valid YAML"),
+        ("a: !js 1", "f.yml:1: unknown tag !js"),
+        ("a: 1\n---\nb: 2", "f.yml:2: a second YAML document"),
+        (b"a: 1\nb: \xf1o", "f.yml:2: .*Save the file as UTF-8"),
+        ("a: *.py", "f.yml:1: not valid YAML"),
+        ("a: &a [*a]", "names no earlier anchor"),
+        ("- " * 100_000, "limit of 64 levels"),
+        ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "500,000 values"),
+        ("#" * (5 << 20), "limit of 4 MB"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_mistake_names_its_line(source, message):
+    with pytest.raises(ConfigError, match=message):
+        parse(source)
+
+
+words = st.text(st.characters(codec="ascii"), max_size=8)
+plain = st.recursive(
+    st.none() | st.booleans() | st.integers(-(10**20), 10**20) | words,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(words, inner, max_size=4),
+)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(plain)
+def test_json_is_read_as_itself(value):
+    assert parse(json.dumps(value, indent=2)).value == value
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=400)
+@given(st.lists(st.sampled_from([*"-:[]{},&*!?|>#%@'\"\n\t a1", "---", "!expr ", "\xff", "%TAG "])).map("".join))
+def test_any_text_is_read_or_refused_with_a_line(source):
+    try:
+        place = str(parse(source).at())
+    except ConfigError as error:
+        place = str(error)
+    assert place.split(":")[1].isdigit()
