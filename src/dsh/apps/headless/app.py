@@ -13,6 +13,7 @@ from dsh.apps.headless.json_lines import JsonLines
 from dsh.apps.headless.options import parse, read_task
 from dsh.apps.headless.refusals import Refusal, watch_refusals
 from dsh.core.agent import AGENTS, Agent
+from dsh.core.commands import COMMANDS, Output, UnknownCommandError
 from dsh.core.llm import LLM, ModelChoice, ModelError, text_of
 from dsh.core.session import SESSIONS, Session, SessionError
 from dsh.core.session.events import (
@@ -24,14 +25,14 @@ from dsh.core.session.events import (
     EndReason,
     WorkingDirectory,
 )
-from dsh.core.ui import printable
+from dsh.core.ui import plain, printable
 from dsh.core.ui.progress import Progress
 from dsh.launch import APP, HOST, UsageError
 from dsh.safety.approval import APPROVAL_STANDING
 from dsh.safety.sandbox import SANDBOX
 from dsh.world.fs import FS
 
-inject = [HOST, SESSIONS, AGENTS, LLM, SANDBOX, FS]
+inject = [HOST, SESSIONS, AGENTS, COMMANDS, LLM, SANDBOX, FS]
 
 
 def apply(ctx: Context) -> None:
@@ -48,22 +49,29 @@ async def run(ctx: Context) -> int:
     ctx.on(APPROVAL_STANDING, lambda need: need.rule in options.allow)
     refusals = watch_refusals(ctx, options.allow)
 
-    agent.followup(task)  # Stored before the session's id is printed.
+    is_command = ctx[COMMANDS].is_command(task)
+    if not is_command:
+        agent.followup(task)  # Stored before the session's id is printed.
     output = JsonLines(agent) if options.json else None
     if not output:
         model = agent.session.last(MODEL_CHOICE) or ctx[LLM].choose()
         Progress(agent.ctx).line(f"session {agent.id} · {model} · {ctx[SANDBOX].mode(agent)}", "dim")
+    said = Output()
     try:
+        if is_command:
+            said = await ctx[COMMANDS].run(agent, task)
         reason = await agent.idle()
+    except UnknownCommandError as error:
+        raise UsageError(str(error)) from None
     except asyncio.CancelledError:
         agent.cancel("signal", keep_inbox=True)
         await agent.idle()
         raise
     finally:
-        answer = _answer(agent.session)
+        answer = _answer(agent.session) or _command_text(said)
         await agent.dispose()
         _print_ending(output, answer, refusals)
-    return _exit_status(reason or EndReason("error", message="The task was not run."), refusals)
+    return _exit_status(EndReason("error", message=said.text) if said.failed else reason, refusals)
 
 
 async def _open_agent(ctx: Context, options: argparse.Namespace) -> Agent:
@@ -123,6 +131,14 @@ def _answer(session: Session) -> str:
     return text_of(said.message.content) if said and is_answer and not said.message.calls else ""
 
 
+def _command_text(said: Output) -> str:
+    next_steps = [
+        said.confirm and f"Nothing has changed yet. To go ahead, run: {said.confirm}",
+        said.switch_to and f"Carry on with --session-id {said.switch_to}",
+    ]
+    return "" if said.failed else "\n\n".join(filter(None, [said.text, *map(plain, said.cards), *next_steps]))
+
+
 def _print_ending(output: JsonLines | None, answer: str, refusals: list[Refusal]) -> None:
     if output:
         for refusal in refusals:
@@ -134,8 +150,8 @@ def _print_ending(output: JsonLines | None, answer: str, refusals: list[Refusal]
         log.warning("%s", refusal)
 
 
-def _exit_status(reason: EndReason, refusals: list[Refusal]) -> int:
-    if reason.kind == "completed":
+def _exit_status(reason: EndReason | None, refusals: list[Refusal]) -> int:
+    if not reason or reason.kind == "completed":
         return 3 if refusals else 0
     log.error("%s", reason.message or f"the turn was {reason.kind} ({reason.cause}).")
     if reason.kind in ("blocked", "max-tokens") or reason.cause == "limit":

@@ -7,6 +7,7 @@ from dsh.core.data import Data
 
 class TextCard(Data, tag="text"):
     text: str
+    markdown: bool = False
 
 
 class DiffCard(Data, tag="diff"):
@@ -26,7 +27,12 @@ class ListCard(Data, tag="list"):
     items: list[str]
 
 
-Card = TextCard | DiffCard | TerminalCard | ListCard
+class TableCard(Data, tag="table"):
+    columns: list[str]
+    rows: list[list[str]]
+
+
+Card = TextCard | DiffCard | TerminalCard | ListCard | TableCard
 
 CallKind = Literal["read", "edit", "search", "execute", "fetch", "think", "other"]
 

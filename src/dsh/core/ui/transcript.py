@@ -4,7 +4,9 @@ from typing import Literal
 
 import msgspec
 
+from dsh.core.commands import COMMAND_RAN, Output
 from dsh.core.llm import Reasoning, ToolCall, Usage, UserMessage, text_of
+from dsh.core.questions import QUESTION_ANSWERED, QUESTION_ASKED, Asked, Response
 from dsh.core.session import Event
 from dsh.core.session import events as log
 from dsh.core.session.events import EndReason, Retry, ToolAnswered
@@ -51,6 +53,17 @@ class CallItem(Item, eq=False):
         return text_of(self.result.message.content) if self.result else ""
 
 
+class CommandItem(Item, eq=False):
+    line: str
+    output: Output
+
+
+class QuestionItem(Item, eq=False):
+    asked: Asked
+    open: bool = True
+    response: Response | None = None
+
+
 class RetryItem(Item, eq=False):
     retry: Retry
 
@@ -72,6 +85,7 @@ class Transcript:
         self._requested: dict[str, ToolCall] = {}
         self._calls: dict[str, CallItem] = {}
         self._asking: dict[str, CallItem] = {}
+        self._questions: dict[str, QuestionItem] = {}
 
     def apply(self, event: Event) -> Item | None:
         """The item that the event adds or changes, if any."""
@@ -85,6 +99,13 @@ class Transcript:
             return RetryItem(event.seq, event.time, retry)
         if notice := log.NOTICE.match(event):
             return NoticeItem(event.seq, event.time, notice)
+        if ran := COMMAND_RAN.match(event):
+            return CommandItem(event.seq, event.time, ran.line, ran.output)
+        if asked := QUESTION_ASKED.match(event):
+            return self._questions.setdefault(asked.id, QuestionItem(event.seq, event.time, asked))
+        if (answered := QUESTION_ANSWERED.match(event)) and (question := self._questions.pop(answered.id, None)):
+            question.open, question.response = False, answered.response
+            return question
         if end := log.TURN_END.match(event):
             self._reply = None
             return EndItem(event.seq, event.time, end.turn, end.reason)

@@ -15,3 +15,6 @@ patch:
           safeguards: [approval, credentials, sandbox]
       - { id: tool-timeout, name: dsh.core.tools.timeout }
       - { id: approval, name: dsh.safety.approval.service, required: true }
+      - { id: questions, name: dsh.core.questions.service }
+      - { id: commands, name: dsh.core.commands.service }
+      - { id: switches, name: dsh.core.commands.switches }

@@ -1,0 +1,2 @@
+# Cost, and limits on it.
+patch: []

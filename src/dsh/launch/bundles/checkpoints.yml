@@ -1,0 +1,2 @@
+# Undoing turns.
+patch: []

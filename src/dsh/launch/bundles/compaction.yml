@@ -1,0 +1,2 @@
+# Keeping a long session inside the window.
+patch: []

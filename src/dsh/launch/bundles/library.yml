@@ -1,0 +1,2 @@
+# Titles, search and export of sessions.
+patch: []

@@ -1,0 +1,2 @@
+# Rules, destructive commands and trust.
+patch: []
