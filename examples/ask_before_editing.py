@@ -7,7 +7,7 @@ from dsh.core.tools import TOOLS_PRE_EXECUTE, Allow, Ask, Call, Decision
 
 
 class Config(Options):
-    patterns: list[str] = ["*.lock", "*migrations/*"]
+    patterns: tuple[str, ...] = ("*.lock", "*migrations/*")
 
 
 def apply(ctx: Context, config: Config) -> None:

@@ -1,5 +1,6 @@
 """Creates, resumes and forks sessions in whichever store is mounted, and announces their events."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -10,6 +11,9 @@ from dsh.core.data import new_id
 from dsh.core.session import SESSION_EVENT, SESSIONS, STORE, Journal, Logged, Session, SessionError, SessionHeader
 from dsh.core.session.closing import close_turn
 from dsh.core.session.events import FORMAT_VERSION, SEED_END, SeedEnd
+
+#: Finding out where a session has moved takes reading its whole log, so only this many are checked.
+_RECENT = 50
 
 
 class SessionService(Service):
@@ -69,15 +73,20 @@ class SessionService(Service):
         return self._store.exists(session_id)
 
     def latest(self, cwd: str) -> str | None:
-        for stored in self._store.listing():
+        for age, stored in enumerate(self._store.listing()):
             with suppress(SessionError):  # A damaged log must not hide the others.
                 header = self._store.header(stored.id)
-                if header.cwd == cwd and not header.parent:
+                may_have_moved = age < _RECENT and not os.path.isdir(header.cwd)
+                if not header.parent and cwd == (self._folder_now(stored.id) if may_have_moved else header.cwd):
                     return stored.id
         return None
 
     def redact(self, owner: Context, name: str, redactor: Callable[[bytes], bytes]) -> Effect:
         return self._redactors.add(owner, name, redactor)
+
+    def _folder_now(self, session_id: str) -> str:
+        with closing(self._store.open(session_id, write=False)) as journal:
+            return Session(journal).cwd
 
     @contextmanager
     def _opening(self, journal: Journal) -> Iterator[Session]:
