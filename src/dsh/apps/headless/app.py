@@ -144,6 +144,7 @@ def _print_ending(output: JsonLines | None, answer: str, refusals: list[Refusal]
         for refusal in refusals:
             output.write("status", phase="refused", **to_builtins(refusal))
         output.write("final", text=answer)
+        output.flush()
     elif answer:
         print(printable(answer) if sys.stdout.isatty() else answer, flush=True)
     for refusal in refusals:

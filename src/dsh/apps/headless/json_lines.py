@@ -4,6 +4,7 @@ import sys
 
 import msgspec
 
+from cordis.timers import throttle
 from dsh.core.agent import Agent
 from dsh.core.data import encode
 from dsh.core.session import SESSION_EVENT, Logged
@@ -20,20 +21,28 @@ class JsonLines:
         self._agent = agent
         self._transcript = Transcript()
         self._usage: dict[str, object] = {}
+        self._lines: list[bytes] = []
+        # Each write wakes the reader, which costs more than the line does.
+        self._flush_soon = throttle(agent.ctx, 0.02, self._flush_or_stop)
         self.write("session", sessionId=agent.id, cwd=agent.session.cwd)
         agent.ctx.on(SESSION_EVENT, self._on_event)
 
     def write(self, type: str, **fields: object) -> None:
-        sys.stdout.buffer.write(encode({"type": type, **fields}) + b"\n")
+        self._lines.append(encode({"type": type, **fields}) + b"\n")
+        self._flush_soon()
+
+    def flush(self) -> None:
+        lines, self._lines = self._lines, []
+        sys.stdout.buffer.writelines(lines)
         sys.stdout.buffer.flush()
 
-    def _on_event(self, logged: Logged) -> None:
+    def _flush_or_stop(self) -> None:
         try:
-            self._describe(logged)
+            self.flush()
         except BrokenPipeError:
             self._agent.cancel("reader-gone", keep_inbox=True)
 
-    def _describe(self, logged: Logged) -> None:
+    def _on_event(self, logged: Logged) -> None:
         event = logged.event
         if phase := _PHASES.get(event.type):
             self.write("status", phase=phase, **msgspec.json.decode(event.data), **self._usage)

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
-from filelock import BaseFileLock
 
 from dsh.core.data import encode
 from dsh.core.session.events import FORMAT_VERSION, NOTICE, Event, Notice, SessionHeader
+from dsh.core.session.lock import Lock
 from dsh.core.session.store import SessionError
 
 #: A jump in `seq` beyond this is taken for damage to the number itself.
@@ -58,7 +58,7 @@ def write_log(path: Path, header: SessionHeader, events: Iterable[Event]) -> Non
 class FileJournal:
     """Keeps only an index in memory. With a lock it is the session's one writer; without, it changes nothing."""
 
-    def __init__(self, path: Path, lock: BaseFileLock | None) -> None:
+    def __init__(self, path: Path, lock: Lock | None) -> None:
         self.repairs: list[str] = []
         self._lock = lock
         self._attachments = path.with_name(path.stem.partition("~")[0] + ".files")
@@ -124,7 +124,7 @@ class FileJournal:
     def close(self) -> None:
         self._file.close()
         if self._lock:
-            self._lock.release(force=True)
+            self._lock.release()
 
     def _open(self, path: Path) -> None:
         self.path = path

@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
-
 from cordis import Context, did_you_mean
 from dsh.core.session import STORE, Event, SessionError, SessionHeader, Stored
 from dsh.core.session.journal import FileJournal, read_header, storage_errors, write_log
+from dsh.core.session.lock import Lock
 from dsh.launch import HOST
 
 inject = [HOST]
@@ -85,14 +84,12 @@ class JsonlStore:
             generation += 1
         return self._path(session_id, generation)
 
-    def _lock(self, session_id: str) -> BaseFileLock:
+    def _lock(self, session_id: str) -> Lock:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        lock = FileLock(self._folder / ".locks" / session_id, blocking=False, thread_local=False)
         try:
-            lock.acquire()
-        except Timeout:
+            return Lock(self._folder / ".locks" / session_id)
+        except BlockingIOError:
             raise SessionError(f"session '{session_id}' is open in another dsh. Close it there, or fork it.") from None
-        return lock
 
 
 def apply(ctx: Context) -> None:

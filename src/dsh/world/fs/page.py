@@ -27,6 +27,11 @@ class Page:
         if self.number < self.first:
             text = self._skip(text)
         *ended, rest = text.split("\n", self._count + 1)
+        if self._fits_as_it_is(text, ended):
+            self.lines += [f"{number}: {line}" for number, line in enumerate(ended, self.number)]
+            self.number += len(ended)
+            self._room -= len(text) - len(rest) + 11 * len(ended)
+            ended = []
         for line in ended:
             self._extend(line)
             self._end_line()
@@ -43,6 +48,12 @@ class Page:
             self.number += 1
         elif self._length and not self.more:
             self._end_line()
+
+    def _fits_as_it_is(self, text: str, lines: list[str]) -> bool:
+        """The usual case, in which no line needs a look of its own."""
+        has_room = len(self.lines) + len(lines) <= self._count and len(text) + 11 * len(lines) <= self._room
+        is_plain = not self._length and text.isascii() and "\r" not in text
+        return has_room and is_plain and max(map(len, lines), default=0) <= self._width
 
     def _skip(self, text: str) -> str:
         if not (count := min(text.count("\n"), self.first - self.number)):
