@@ -49,10 +49,11 @@ class Proposal(msgspec.Struct, frozen=True):
 
 
 class Reject(msgspec.Struct, frozen=True):
-    """Ends the turn as `blocked`, and drops the claimed input."""
+    """Ends the turn as `blocked`, and drops the claimed input unless that is to wait in the inbox."""
 
     message: str
     cause: str = "rejected"
+    keep_input: bool = False
 
 
 class Failure(msgspec.Struct, frozen=True):

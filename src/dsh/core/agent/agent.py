@@ -43,8 +43,8 @@ class Agent(Protocol):
     def wake(self) -> None:
         """Work through whatever waits in the inbox, as after a resume."""
 
-    def cancel(self, cause: str = "user", *, keep_inbox: bool = False) -> None:
-        """Abort the running turn, and drop waiting input. Later turns are not affected."""
+    def cancel(self, cause: str = "user", *, keep_inbox: bool = False, message: str = "") -> None:
+        """Abort the running turn, and drop waiting input. Later turns are not affected. `message` says why."""
 
     async def idle(self) -> EndReason | None:
         """Wait until there is nothing left to do, and say how the last turn ended. Cancelling stops only the wait."""

@@ -30,7 +30,7 @@ class LiveAgent:
         self._waking: set[str] = set()
         self._worker: asyncio.Task[None] | None = None
         self._steps: asyncio.Future[EndReason] | None = None
-        self._abort_cause: str | None = None
+        self._aborted: EndReason | None = None
         self._last_end: EndReason | None = None
         self._disposal: asyncio.Task[None] | None = None
 
@@ -54,9 +54,9 @@ class LiveAgent:
         self._waking.update(message.id for message in self.inbox.waiting())
         self.start_if_owed()
 
-    def cancel(self, cause: str = "user", *, keep_inbox: bool = False) -> None:
+    def cancel(self, cause: str = "user", *, keep_inbox: bool = False, message: str = "") -> None:
         self._waking.clear()
-        self.abort_turn(cause)
+        self.abort_turn(cause, message)
         if not keep_inbox:
             self.inbox.remove(self.inbox.waiting())
 
@@ -69,10 +69,10 @@ class LiveAgent:
         self._disposal = self._disposal or asyncio.create_task(self._dispose())
         await asyncio.shield(self._disposal)
 
-    def abort_turn(self, cause: str) -> Awaitable[object] | None:
+    def abort_turn(self, cause: str, message: str = "") -> Awaitable[object] | None:
         """Cancel the steps, once only, so that they can wind down. The result can be awaited to see them end."""
-        if self._steps and not self._abort_cause:
-            self._abort_cause = cause
+        if self._steps and not self._aborted:
+            self._aborted = EndReason("aborted", cause, message)
             self._steps.cancel()
         return self._steps
 
@@ -132,12 +132,12 @@ class LiveAgent:
             self.session.append(TURN_START, TurnStart(turn.number))
             return await loop(turn)
 
-        self.loop, self._abort_cause = loop, None
+        self.loop, self._aborted = loop, None
         self._steps = asyncio.ensure_future(steps())
         try:
             return await self._steps
         except asyncio.CancelledError:
-            return EndReason("aborted", self._abort_cause or "cancelled")
+            return self._aborted or EndReason("aborted", "cancelled")
         except ModelError as error:
             return EndReason("error", error.kind, str(error))
         except Exception as error:

@@ -80,7 +80,7 @@ class Steps:
 
         entering = await agent.ctx.waterfall(PRE_STEP, proposal, list(claimed))
         if isinstance(entering, Reject):
-            agent.inbox.remove(claimed)
+            agent.inbox.remove(() if entering.keep_input else claimed)
             return EndReason("blocked", entering.cause, entering.message)
         if not entering and step.number == 1:
             agent.inbox.remove(claimed)
