@@ -1,5 +1,6 @@
 """Files, wherever the agent works. A provider applies no policy; tools add that through `dsh.world.fs.access`."""
 
+from collections.abc import Collection
 from typing import Literal, Protocol
 
 import msgspec
@@ -15,6 +16,8 @@ class Stat(msgspec.Struct, frozen=True):
     modified: float
     #: Differs after any change to the file.
     version: str
+    #: Whether it belongs to the user that dsh acts as.
+    mine: bool = True
 
 
 class Loaded(msgspec.Struct, frozen=True):
@@ -24,6 +27,13 @@ class Loaded(msgspec.Struct, frozen=True):
     data: bytes
     #: Whether `data` is all of the file.
     whole: bool
+
+
+class Glance(msgspec.Struct, frozen=True):
+    """What `entries` and `stat` gave for each path, or how they failed."""
+
+    entries: dict[str, dict[str, Kind] | OSError]
+    stats: dict[str, Stat | OSError | None]
 
 
 class StaleError(OSError):
@@ -60,6 +70,12 @@ class FileSystem(Protocol):
         """
 
     async def entries(self, path: str) -> dict[str, Kind]: ...
+
+    async def glance(self, folders: Collection[str], paths: Collection[str]) -> Glance:
+        """`entries` of each folder and `stat` of each path, in one round trip."""
+
+    async def births(self, path: str, limit: int) -> list[float] | None:
+        """When `path`, and then up to `limit` things below it, were created. `None` if that is not recorded."""
 
     async def make_directory(self, path: str, *, mode: int = 0o777) -> None:
         """With its parents; it may exist already."""

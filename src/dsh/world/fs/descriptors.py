@@ -19,7 +19,8 @@ _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat
 
 def described(status: os.stat_result) -> Stat:
     version = f"{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}-{status.st_ctime_ns:x}"
-    return Stat(_KINDS.get(stat.S_IFMT(status.st_mode), "other"), status.st_size, status.st_mtime, version)
+    kind = _KINDS.get(stat.S_IFMT(status.st_mode), "other")
+    return Stat(kind, status.st_size, status.st_mtime, version, mine=status.st_uid == os.geteuid())
 
 
 @contextmanager

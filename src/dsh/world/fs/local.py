@@ -4,11 +4,11 @@ import asyncio
 import errno
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TypeVar
 
 from cordis import Context
-from dsh.world.fs import FS, Kind, Loaded, Stat
+from dsh.world.fs import FS, Glance, Kind, Loaded, Stat
 from dsh.world.fs.descriptors import beside, closing, described, enter, regular, status_of
 from dsh.world.fs.replace import replace
 
@@ -42,6 +42,14 @@ class LocalFileSystem:
     async def entries(self, path: str) -> dict[str, Kind]:
         return await _blocking(lambda: _entries(path))
 
+    async def glance(self, folders: Collection[str], paths: Collection[str]) -> Glance:
+        return await _blocking(lambda: Glance(_each(_entries, folders), _each(_stat, paths)))
+
+    async def births(self, path: str, limit: int) -> list[float] | None:
+        from dsh.world.fs.births import births
+
+        return await _blocking(lambda: births(path, limit + 1))
+
     async def make_directory(self, path: str, *, mode: int = 0o777) -> None:
         await _to_the_end(lambda: _make_directory(path, mode))
 
@@ -70,6 +78,16 @@ async def _to_the_end(work: Callable[[], T]) -> T:
     except asyncio.CancelledError:
         await asyncio.wait([future])
         raise
+
+
+def _each(ask: Callable[[str], T], paths: Collection[str]) -> dict[str, T | OSError]:
+    answers: dict[str, T | OSError] = {}
+    for path in paths:
+        try:
+            answers[path] = ask(path)
+        except OSError as error:
+            answers[path] = error.with_traceback(None)
+    return answers
 
 
 def _stat(path: str) -> Stat | None:
