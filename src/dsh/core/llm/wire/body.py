@@ -10,6 +10,8 @@ from dsh.core.llm.wire.history import fitted
 # Estimates that err on the high side.
 _BYTES_PER_TOKEN = 3
 _TOKENS_PER_IMAGE = 1600
+#: The body is kept in pieces of about this size. Joining them would copy the whole history at every step.
+_PIECE_BYTES = 48_000
 
 
 class Body:
@@ -17,11 +19,10 @@ class Body:
         self._for = format, endpoint, request.header
         self.opening = opening = format.opening(endpoint, request)
         fields = encode(opening.fields | (endpoint.model.body or {}))
-        #: Ends inside the list that holds the history.
-        self._start = bytearray(b'%s,"%s":%s' % (fields[:-1], opening.history_field.encode(), encode(opening.preamble)))
-        del self._start[-1]
+        #: They end inside the list that holds the history.
+        self._pieces = [b'%s,"%s":%s' % (fields[:-1], opening.history_field.encode(), encode(opening.preamble)[:-1])]
         self._messages: list[Message] = []
-        self._tokens = len(self._start) // _BYTES_PER_TOKEN
+        self._tokens = len(self._pieces[0]) // _BYTES_PER_TOKEN
 
     @classmethod
     def of(cls, format: Format, endpoint: Endpoint, request: Request) -> "Body":
@@ -37,10 +38,10 @@ class Body:
         body._extend(request)
         return body
 
-    def encoded(self) -> bytes:
+    def encoded(self) -> list[bytes]:
         limit = self._output_limit()
         end = b'],"%s":%d}' % (self.opening.limit_field.encode(), limit) if limit else b"]}"
-        return b"".join((self._start, end))
+        return [*self._pieces[:-1], self._pieces[-1] + end]
 
     def measured(self, usage: Usage | None) -> None:
         """Replace the estimate of the prompt's size with the provider's count."""
@@ -58,9 +59,12 @@ class Body:
 
         new = request.messages[len(self._messages) :]
         added = encode(list(format.entries(endpoint, fitted(new, endpoint, request), base64)))[1:-1]
-        if added and not self._start.endswith(b"["):
-            self._start += b","
-        self._start += added
+        if added and not self._pieces[-1].endswith(b"["):
+            added = b"," + added
+        if added and len(self._pieces[-1]) > _PIECE_BYTES:
+            self._pieces.append(added)
+        else:
+            self._pieces[-1] += added
         self._messages += new
         self._tokens += (len(added) - sum(image_sizes)) // _BYTES_PER_TOKEN + len(image_sizes) * _TOKENS_PER_IMAGE
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -105,13 +105,14 @@ class Http:
         if client.closed:
             raise ModelError("transport", "the transport was reloaded")
         proxy, tls = self._ways[url]
+        pieces = body.encoded()
         watch = _Watch(endpoint.provider.silence_ms or self._config.silence_ms, self._config.idle_ms)
         try:
             async with watch.deadline:
                 response = await client.post(
                     url,
-                    data=_payload(body.encoded()),
-                    headers=_headers(endpoint, body.opening),
+                    data=_one_by_one(pieces),
+                    headers=_headers(endpoint, body.opening) | {"content-length": str(sum(map(len, pieces)))},
                     proxy=proxy,
                     ssl=tls or True,
                     allow_redirects=False,  # A redirect would carry the key and the conversation elsewhere.
@@ -204,13 +205,9 @@ async def _refusal(response: aiohttp.ClientResponse) -> ModelError:
     return failure(response.status, body, response.headers.get("retry-after"))
 
 
-def _payload(body: bytes) -> aiohttp.Payload:
-    import io
-
-    import aiohttp
-
-    # aiohttp wants a large body in pieces, so that writing it does not hold up the event loop.
-    return aiohttp.BytesPayload(body) if len(body) < 2**20 else aiohttp.BytesIOPayload(io.BytesIO(body))
+async def _one_by_one(pieces: list[bytes]) -> AsyncIterator[bytes]:
+    for piece in pieces:
+        yield piece
 
 
 def _headers(endpoint: Endpoint, opening: Opening) -> dict[str, str]:
