@@ -1,0 +1,27 @@
+"""Finding a program that dsh itself runs, outside the sandbox."""
+
+from contextlib import suppress
+
+from dsh.safety.sandbox import Policy, inside
+from dsh.world.fs import FileSystem
+from dsh.world.subprocess import Subprocess
+
+
+def is_safe(program: str, policy: Policy) -> bool:
+    """It must not be one that the agent could have put there, as in `.venv/bin`."""
+    return "/" in policy.writable or not inside(program, (policy.workspace, policy.temp, *policy.writable))
+
+
+async def find_safe(fs: FileSystem, subprocess: Subprocess, name: str, policy: Policy) -> str | None:
+    """The resolved path of the first safe program of that name on PATH."""
+    for folder in subprocess.environment().get("PATH", "/usr/bin:/bin").split(":"):
+        if not folder.startswith("/"):
+            continue
+        with suppress(OSError):
+            program = await fs.resolve(f"{folder}/{name}")
+            if (stat := await fs.stat(program)) and stat.kind == "file":
+                # The entry is judged too: a link that the agent made could lead to any installed program.
+                entry = f"{await fs.resolve(folder)}/{name}"
+                if all(is_safe(path, policy) for path in (f"{folder}/{name}", entry, program)):
+                    return program
+    return None
