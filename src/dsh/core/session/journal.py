@@ -18,7 +18,7 @@ import msgspec
 from dsh.core.data import encode
 from dsh.core.session.events import FORMAT_VERSION, NOTICE, Event, Notice, SessionHeader
 from dsh.core.session.lock import Lock
-from dsh.core.session.store import SessionError
+from dsh.core.session.store import NewerFormatError, SessionError
 
 #: A jump in `seq` beyond this is taken for damage to the number itself.
 _MAX_GAP = 10_000
@@ -45,14 +45,24 @@ def read_header(path: Path, line: bytes) -> SessionHeader:
     try:
         line = line.decode("utf-8-sig").encode()
         if (version := msgspec.json.decode(line, type=_Versioned).version) > FORMAT_VERSION:
-            raise SessionError(f"{path} has format {version}, from a newer dsh. Upgrade dsh to open it.")
+            raise NewerFormatError(f"{path} has format {version}, from a newer dsh. Upgrade dsh to open it.")
         return msgspec.json.decode(line, type=SessionHeader)
     except _UNREADABLE:
-        raise SessionError(f"{path} is damaged: its first line is not a session's header.") from None
+        remedy = f"Mend a copy with: dsh sessions repair {path.stem.partition('~')[0]}"
+        raise SessionError(f"{path} is damaged: its first line is not a session's header. {remedy}") from None
 
 
 def write_log(path: Path, header: SessionHeader, events: Iterable[Event]) -> None:
     _write_new(path, (encode(record) + b"\n" for record in chain([header], events)))
+
+
+def recover(damaged: Path, header: SessionHeader, lines: Iterable[bytes]) -> tuple[Path, str]:
+    """Write what can be read of `lines` to the next generation's file. Gives that, and a sentence for the user."""
+    session_id, _, generation = damaged.stem.partition("~")
+    successor = damaged.with_name(f"{session_id}~{int(generation or 0) + 1}.jsonl")
+    lost: list[int] = []
+    write_log(successor, header, _salvage(lines, lost))
+    return successor, f"It is left as it is, and continues in {successor.name}. Lines lost: {len(lost)}."
 
 
 class FileJournal:
@@ -164,14 +174,9 @@ class FileJournal:
             self._file = damaged.open("rb", buffering=0)
             self.repairs.append(f"{problem} What follows is left out until the session is resumed or repaired.")
             return
-        session_id, _, generation = damaged.stem.partition("~")
-        successor = damaged.with_name(f"{session_id}~{int(generation or 0) + 1}.jsonl")
-        lost: list[int] = []
-        write_log(successor, self.header, _salvage(file, lost))
+        successor, outcome = recover(damaged, self.header, file)
         self._open(successor)
-        self.repairs.append(
-            f"{problem} It is left as it is, and continues in {successor.name}. Lines lost: {len(lost)}."
-        )
+        self.repairs.append(f"{problem} {outcome}")
 
     def _index(self, event: Event, size: int) -> None:
         self._seqs[event.type].append(event.seq)

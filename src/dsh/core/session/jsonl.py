@@ -2,18 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 
 from cordis import Context, did_you_mean
 from dsh.core.session import STORE, Event, SessionError, SessionHeader, Stored
-from dsh.core.session.journal import FileJournal, read_header, storage_errors, write_log
+from dsh.core.session.events import FORMAT_VERSION
+from dsh.core.session.journal import FileJournal, read_header, recover, storage_errors, write_log
+from dsh.core.session.store import NewerFormatError
 from dsh.core.session.lock import Lock
 from dsh.launch import HOST
 
 inject = [HOST]
 
 _ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,127}")
+_LOG = re.compile(rf"({_ID.pattern})(?:~([0-9]+))?\.jsonl")
 
 
 class JsonlStore:
@@ -56,19 +61,67 @@ class JsonlStore:
             return read_header(path, file.readline())
 
     def listing(self) -> list[Stored]:
-        found: dict[str, tuple[int, Stored]] = {}
+        found: dict[str, Stored] = {}
+        generations: dict[str, int] = {}
         with storage_errors(self._folder):
             for entry in os.scandir(self._folder) if self._folder.exists() else ():
-                if entry.name.endswith(".jsonl"):
-                    session_id, _, suffix = entry.name.removesuffix(".jsonl").partition("~")
-                    generation = int(suffix) if suffix.isdecimal() else 0
-                    if session_id not in found or found[session_id][0] < generation:
+                if not (named := _LOG.fullmatch(entry.name)):
+                    continue
+                session_id, generation = named[1], int(named[2] or 0)
+                if generation > generations.get(session_id, -1):
+                    try:
                         stat = entry.stat()
-                        found[session_id] = (
-                            generation,
-                            Stored(session_id, stat.st_mtime, f"{generation}:{stat.st_size}"),
-                        )
-        return sorted((stored for _, stored in found.values()), key=lambda stored: -stored.modified)
+                    except OSError:  # Deleted just now, or a link to nothing.
+                        continue
+                    generations[session_id] = generation
+                    stamp = f"{generation}:{stat.st_size}:{stat.st_ctime_ns}"
+                    found[session_id] = Stored(session_id, stat.st_mtime, stamp)
+        return sorted(found.values(), key=attrgetter("modified"), reverse=True)
+
+    def delete(self, session_id: str) -> None:
+        import shutil
+
+        path = self._current(session_id)
+        its_own = re.compile(rf"{re.escape(session_id)}(~\d+)?\.jsonl(\.torn-\d+)?")
+        with storage_errors(path), self._held(session_id):
+            self._has_header(session_id)
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self._folder / f"{session_id}.files")
+            # The first generation goes last, so that a deletion that is cut short can be repeated.
+            for name in sorted(filter(its_own.fullmatch, os.listdir(self._folder)), key=_by_number, reverse=True):
+                (self._folder / name).unlink()
+
+    def repair(self, session_id: str, cwd: str) -> list[str]:
+        with storage_errors(self._current(session_id)), self._held(session_id) as lock:
+            path, repairs = self._current(session_id), []
+            if not self._has_header(session_id):
+                header = SessionHeader(FORMAT_VERSION, session_id, path.stat().st_mtime_ns // 1_000_000, cwd)
+                with path.open("rb") as file:
+                    successor, outcome = recover(path, header, file)
+                repairs.append(f"The log {path} has no header. {outcome} The new header names the folder {cwd}.")
+                path = successor
+            with closing(FileJournal(path, lock)) as journal:
+                return repairs + journal.repairs
+
+    def _has_header(self, session_id: str) -> bool:
+        """Raises `NewerFormatError` for one that is not ours to judge."""
+        path = self._current(session_id)
+        with path.open("rb") as file:
+            try:
+                read_header(path, file.readline())
+            except NewerFormatError:
+                raise
+            except SessionError:
+                return False
+        return True
+
+    @contextmanager
+    def _held(self, session_id: str) -> Iterator[BaseFileLock]:
+        lock = self._lock(session_id)
+        try:
+            yield lock
+        finally:
+            lock.release(force=True)
 
     def _path(self, session_id: str, generation: int) -> Path:
         if not _ID.fullmatch(session_id):
@@ -90,6 +143,10 @@ class JsonlStore:
             return Lock(self._folder / ".locks" / session_id)
         except BlockingIOError:
             raise SessionError(f"session '{session_id}' is open in another dsh. Close it there, or fork it.") from None
+
+
+def _by_number(name: str) -> tuple[int, str]:
+    return len(name), name
 
 
 def apply(ctx: Context) -> None:

@@ -13,6 +13,10 @@ class SessionError(CordisError):
     """A session cannot be opened or written. The message says what to do."""
 
 
+class NewerFormatError(SessionError):
+    """A later dsh wrote the log. Nothing reads, repairs or deletes it."""
+
+
 class Journal(Protocol):
     """One session's storage."""
 
@@ -65,6 +69,12 @@ class Store(Protocol):
 
     def listing(self) -> list[Stored]:
         """Every session, the latest changed first, without reading any."""
+
+    def delete(self, session_id: str) -> None:
+        """With its attachments and earlier generations. Refused while the session is held for writing."""
+
+    def repair(self, session_id: str, cwd: str) -> list[str]:
+        """Mend a damaged log on a copy, and say what was done. `cwd` is used only if the header is lost."""
 
 
 STORE = Key[Store]("session-store")
