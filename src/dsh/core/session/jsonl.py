@@ -11,8 +11,8 @@ from cordis import Context, did_you_mean
 from dsh.core.session import STORE, Event, SessionError, SessionHeader, Stored
 from dsh.core.session.events import FORMAT_VERSION
 from dsh.core.session.journal import FileJournal, read_header, recover, storage_errors, write_log
-from dsh.core.session.store import NewerFormatError
 from dsh.core.session.lock import Lock
+from dsh.core.session.store import NewerFormatError
 from dsh.launch import HOST
 
 inject = [HOST]
@@ -116,12 +116,12 @@ class JsonlStore:
         return True
 
     @contextmanager
-    def _held(self, session_id: str) -> Iterator[BaseFileLock]:
+    def _held(self, session_id: str) -> Iterator[Lock]:
         lock = self._lock(session_id)
         try:
             yield lock
         finally:
-            lock.release(force=True)
+            lock.release()
 
     def _path(self, session_id: str, generation: int) -> Path:
         if not _ID.fullmatch(session_id):
