@@ -1,9 +1,7 @@
 """Provides `credentials` from the environment and from a private file in the home."""
 
 import asyncio
-import math
 import os
-import time
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -25,19 +23,12 @@ class KeyFile:
         self._path = path
         self._stamp: object = None
         self._keys: dict[str, str] = {}
-        self._looked_at = -math.inf
-
-    def recent(self) -> dict[str, str]:
-        """As of a moment ago, or of our own last change: for masking, which asks for each event."""
-        return self._keys if time.monotonic() - self._looked_at < 0.02 else self.current()
 
     def current(self) -> dict[str, str]:
-        self._looked_at = time.monotonic()
         try:
             status = os.stat(self._path)
         except OSError:
-            self._keys, self._stamp = {}, None
-            return self._keys
+            return {}
         stamp = status.st_ino, status.st_mtime_ns, status.st_size
         if stamp != self._stamp:
             self._keys, self._stamp = self._read(), stamp
@@ -90,7 +81,6 @@ class LocalCredentials:
 
     async def store(self, name: str, value: str | None) -> None:
         await asyncio.to_thread(self._file.change, name, value)
-        self._file.current()
 
     def stored(self) -> list[str]:
         return sorted(self._file.current())
@@ -123,7 +113,7 @@ class LocalCredentials:
 
     def _learn(self) -> None:
         try:
-            stored = self._file.recent()
+            stored = self._file.current()
         except CordisError:  # `get` reports it. What was learnt from the file before still holds.
             stored = {}
         names = self._names()
