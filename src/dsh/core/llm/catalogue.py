@@ -1,12 +1,14 @@
 """The providers that need no set-up beyond a key. A model that is not listed gets its provider's `defaults`."""
 
 from dsh.core.llm.providers import Model, Provider
-from dsh.core.llm.requests import Prices
+from dsh.core.llm.requests import Peak, Prices
 
 DEFAULT_PROVIDER = "deepseek-official"
 
 # A local server is silent while it loads a model or reads a long prompt.
 _LOCAL_SILENCE_MS = 600_000
+
+_DEEPSEEK_PEAK = Peak(hours=((1, 4), (6, 10)), off_peak=0.5)
 
 CATALOGUE = {
     DEFAULT_PROVIDER: Provider(
@@ -17,8 +19,10 @@ CATALOGUE = {
         default_model="deepseek-flash",
         defaults=Model(context_window=1_048_576, max_output=256_000, images=True, thinking="switch", replay="all"),
         models={
-            "deepseek-flash": Model(prices=Prices(input=0.30, output=1.20, cache_read=0.006)),
-            "deepseek-v4-pro": Model(images=False, prices=Prices(input=1.32, output=3.96, cache_read=0.044)),
+            "deepseek-flash": Model(prices=Prices(input=0.30, output=1.20, cache_read=0.006, peak=_DEEPSEEK_PEAK)),
+            "deepseek-v4-pro": Model(
+                images=False, prices=Prices(input=1.32, output=3.96, cache_read=0.044, peak=_DEEPSEEK_PEAK)
+            ),
         },
     ),
     "anthropic": Provider(

@@ -20,6 +20,14 @@ class ModelChoice(Data):
         return f"{self.provider}/{self.model}"
 
 
+class Peak(Options):
+    """When the full prices apply. At other times they are multiplied by `off_peak`."""
+
+    #: From one hour of a weekday until another, in UTC.
+    hours: tuple[tuple[int, int], ...]
+    off_peak: float
+
+
 class Prices(Options):
     """US dollars for a million tokens."""
 
@@ -27,6 +35,7 @@ class Prices(Options):
     output: float
     cache_read: float | None = None
     cache_write: float | None = None
+    peak: Peak | None = None
 
 
 class ModelInfo(Data):
@@ -64,6 +73,8 @@ class Request(msgspec.Struct, frozen=True):
     #: Lasts as long as the session is open. While the header and the messages are unchanged they are the same
     #: objects, so an adapter can keep their encoded form here and pay only for what is new.
     cache: dict[str, Any] = {}
+    #: An `llm/stream` listener adds to these to see the deltas too. One may raise `ModelError` to end the attempt.
+    watchers: list[Callable[[DeltaKind, str], None]] = []
 
 
 class Usage(Data):
@@ -100,13 +111,18 @@ ErrorKind = Literal[
     "unreachable",  # no connection could be made
     "transport",
     "unusable",  # a reply arrived, but holds nothing to act on
+    "repeating",  # the reply was cut off, as it said one thing over and over
 ]
 
 
 class ModelError(CordisError):
     """A request failed. The message names the cause and the next step."""
 
-    def __init__(self, kind: ErrorKind, message: str, *, retry_after: float | None = None) -> None:
+    def __init__(
+        self, kind: ErrorKind, message: str, *, retry_after: float | None = None, window: int | None = None
+    ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        #: The context window that an overflow named, if it is smaller than was thought.
+        self.window = window

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from cordis import Context, Effect, Registry, did_you_mean
 from dsh.core.llm import (
     LLM,
     LLM_STREAM,
     Adapter,
+    DeltaKind,
     Endpoint,
     ModelChoice,
     ModelError,
@@ -18,7 +21,7 @@ from dsh.core.llm import (
     Route,
 )
 from dsh.core.llm.catalogue import CATALOGUE, DEFAULT_PROVIDER
-from dsh.core.llm.providers import overlay
+from dsh.core.llm.providers import Model, overlay
 from dsh.core.settings import SETTINGS, Setting
 from dsh.launch import HOST
 from dsh.safety.credentials import CREDENTIALS
@@ -42,6 +45,8 @@ class Models:
         self._routes = Registry[Route]("provider")
         self._adapters = Registry[Adapter]("wire format")
         self._key_names: list[str] = []
+        #: Windows that turned out smaller than the catalogue or the settings say.
+        self._windows: dict[tuple[str, str], int] = {}
         self.providers()
         self._credentials.protect(ctx, lambda: self._key_names)
 
@@ -79,15 +84,20 @@ class Models:
     def describe(self, choice: ModelChoice) -> ModelInfo:
         if route := self._routes.visible().get(choice.provider):
             return route.value.describe(choice.model)
-        return self._provider(choice.provider).model(choice.model).info
+        return self._model(self._provider(choice.provider), choice).info
 
     async def stream(self, caller: Context, request: Request) -> Reply:
         async def send() -> Reply:
-            choice = request.header.model
+            choice, watched = request.header.model, _watched(request)
             if route := self._routes.visible(caller.scope).get(choice.provider):
-                return await route.value.stream(request)
+                return await route.value.stream(watched)
             endpoint = self._endpoint(choice)
-            return await self._adapter(endpoint)(endpoint, request)
+            try:
+                return await self._adapter(endpoint)(endpoint, watched)
+            except ModelError as error:
+                if error.window:
+                    self._windows[choice.provider, choice.model] = error.window
+                raise
 
         return await caller.waterfall(LLM_STREAM, request, send)
 
@@ -95,6 +105,10 @@ class Models:
         if provider := self.providers().get(name):
             return provider
         raise self._unknown(name)
+
+    def _model(self, provider: Provider, choice: ModelChoice) -> Model:
+        model, window = provider.model(choice.model), self._windows.get((choice.provider, choice.model))
+        return overlay(model, Model(context_window=window)) if window else model
 
     def _unknown(self, name: str) -> ModelError:
         names = [*self.providers(), *self._routes.visible()]
@@ -108,7 +122,7 @@ class Models:
 
     def _endpoint(self, choice: ModelChoice) -> Endpoint:
         name, provider = choice.provider, self._provider(choice.provider)
-        model = provider.model(choice.model)
+        model = self._model(provider, choice)
         return Endpoint(name, provider, model, self._base_url(name, provider), self._key(name, provider))
 
     def _adapter(self, endpoint: Endpoint) -> Adapter:
@@ -146,6 +160,16 @@ class Models:
             f"There is no API key for {name}. Run `dsh login {name}` to store one, or set {variable}. "
             "For another provider, pass --model PROVIDER/MODEL; `dsh login --list` names them.",
         )
+
+
+def _watched(request: Request) -> Request:
+    takers = [request.on_delta, *request.watchers]
+
+    def on_delta(kind: DeltaKind, text: str) -> None:
+        for take in takers:
+            take(kind, text)
+
+    return replace(request, on_delta=on_delta)
 
 
 def _is_web_address(url: str) -> bool:

@@ -1,2 +1,4 @@
 # Keeping a long session inside the window.
-patch: []
+patch:
+  - insert:
+      - { id: compaction, name: dsh.features.compaction.service }

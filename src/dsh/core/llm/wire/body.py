@@ -2,8 +2,9 @@
 
 from binascii import b2a_base64
 
+from cordis import CordisError
 from dsh.core.data import encode
-from dsh.core.llm import Endpoint, Image, Message, Request, Usage
+from dsh.core.llm import Endpoint, Image, Message, ModelError, Request, Usage
 from dsh.core.llm.wire import Format
 from dsh.core.llm.wire.history import fitted
 
@@ -53,7 +54,10 @@ class Body:
         image_sizes: list[int] = []
 
         def base64(image: Image) -> str:
-            text = b2a_base64(request.attachment(image.digest), newline=False).decode()
+            try:
+                text = b2a_base64(request.attachment(image.digest), newline=False).decode()
+            except CordisError as error:
+                raise ModelError("image", f"An image in the conversation cannot be read: {error}") from None
             image_sizes.append(len(text))
             return text
 

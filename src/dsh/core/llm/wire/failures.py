@@ -15,6 +15,7 @@ _OVERFLOW = (
     r"|exceeds? (?:the )?(?:available |model's )?context (?:window|size|limit)|input token count.{0,40}exceeds"
     r"|range of input length|input (?:length|is too long)|maximum (?:prompt|model) length"
 )
+_WINDOW = r"(?:maximum context length is|maximum model length of|tokens >|n_ctx':) (\d{3,9})\b"
 _QUOTA = (
     r"insufficient[_ ](?:quota|balance|credit|funds)|credit balance|out of credit|spend(?:ing)?[_ ](?:cap|limit)"
     r"|(?:credits?|balance|quota) (?:\w+ ){0,2}(?:used up|exhausted|depleted)|billing_(?:error|hard_limit)"
@@ -37,7 +38,8 @@ def failure(status: int | None, error: object, retry_after: str | None = None) -
     kind = _kind(status or _status(error, words), words)
     wait = _seconds(retry_after)
     asked = f" (it asks for a wait of {wait:.0f} s)" if wait and wait > 60 else ""
-    return ModelError(kind, f"HTTP {status}: {said}{asked}" if status else said, retry_after=wait)
+    window = int(named[1]) if kind == "overflow" and (named := re.search(_WINDOW, words)) else None
+    return ModelError(kind, f"HTTP {status}: {said}{asked}" if status else said, retry_after=wait, window=window)
 
 
 def _message(error: object) -> str:
@@ -93,7 +95,8 @@ def explained(error: ModelError, endpoint: Endpoint, choice: ModelChoice) -> Mod
     if endpoint.key and len(endpoint.key) >= 8:
         said = said.replace(endpoint.key, "[the key]")
     message = f"{endpoint.name}: {said}. {_advice(error, endpoint, choice)}".rstrip()
-    return ModelError(error.kind, message, retry_after=error.retry_after)
+    smaller = error.window if error.window and error.window < endpoint.model.info.context_window else None
+    return ModelError(error.kind, message, retry_after=error.retry_after, window=smaller)
 
 
 def _advice(error: ModelError, endpoint: Endpoint, choice: ModelChoice) -> str:

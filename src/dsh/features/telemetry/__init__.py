@@ -1,0 +1,1 @@
+"""Turns, steps and calls as OpenTelemetry spans, for the user's own collector. Off by default."""
