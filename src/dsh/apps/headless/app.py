@@ -29,6 +29,7 @@ from dsh.core.ui import plain, printable
 from dsh.core.ui.progress import Progress
 from dsh.launch import APP, HOST, UsageError
 from dsh.safety.approval import APPROVAL_STANDING
+from dsh.safety.limits import LIMITS, Budget
 from dsh.safety.sandbox import SANDBOX
 from dsh.world.fs import FS
 
@@ -75,7 +76,10 @@ async def run(ctx: Context) -> int:
 
 
 async def _open_agent(ctx: Context, options: argparse.Namespace) -> Agent:
-    sessions = ctx[SESSIONS]
+    sessions, limits = ctx[SESSIONS], ctx.get(LIMITS)
+    budget = Budget(options.max_steps, options.max_time, options.max_cost)
+    if not limits and budget != Budget():
+        raise UsageError("--max-steps, --max-time and --max-cost need the row `limits`, which is not running.")
     cwd = await ctx[FS].resolve(str(ctx[HOST].cwd / (options.cwd or "")))
     await _check_folder(ctx, cwd, "Give --cwd one that exists.")
     earlier = sessions.latest(cwd) if options.latest else options.session_id
@@ -92,6 +96,8 @@ async def _open_agent(ctx: Context, options: argparse.Namespace) -> Agent:
     if options.model or options.effort:
         session.append(MODEL_CHOICE, model)
     agent = await ctx[AGENTS].create(session)
+    if limits:
+        limits.set_budget(agent, budget)
     if options.permission:
         ctx[SANDBOX].set_mode(agent, options.permission)
     return agent

@@ -31,10 +31,30 @@ def parse(host: Host) -> argparse.Namespace:
     parser.add_argument(
         "--allow", metavar="RULE", action="append", default=[], help="grant a rule for this run, such as network"
     )
+    parser.add_argument("--max-steps", metavar="N", type=_count, help="stop after this many steps; 0 is no limit")
+    parser.add_argument("--max-time", metavar="TIME", type=_seconds, help="stop after this long, as in 90s, 15m or 2h")
+    parser.add_argument("--max-cost", metavar="DOLLARS", type=_amount, help="stop once this much has been spent")
     options = parser.parse_intermixed_args(host.args) if "--" not in host.args else parser.parse_args(host.args)
     if options.fork and not (options.session_id or options.latest):
         parser.error("--fork needs --session-id or --continue")
     return options
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
+    return int(text)
+
+
+def _amount(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number such as 2 or 0.5")
+    return float(text)
+
+
+def _seconds(text: str) -> float:
+    unit = {"s": 1, "m": 60, "h": 3600}.get(text[-1:])
+    return _amount(text[:-1]) * unit if unit else _amount(text)
 
 
 async def read_task(words: list[str]) -> str:

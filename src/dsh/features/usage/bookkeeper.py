@@ -35,8 +35,6 @@ class Bookkeeper:
         self._ledger: Ledger | None = None
         self._lock = asyncio.Lock()
         self._survey_due = 0.0
-        #: For each session with an agent, how far it has been entered and the turn that was open there.
-        self._positions: dict[str, tuple[int, int]] = {}
         ctx.defer(self._close, "ledger")
 
     async def tally(self, agent: Agent) -> Tally:
@@ -86,25 +84,29 @@ class Bookkeeper:
 
     async def _follow_agents(self) -> None:
         for session_id in list(self._active):
-            if session_id not in self._positions:
-                self._positions[session_id] = await self._with_ledger(partial(Ledger.position, session_id=session_id))
             if agent := self._agents.get(session_id):
-                statement = read(agent.session.journal, *self._positions[session_id])
-                if statement.charges or not self._positions[session_id][0]:
-                    await self._enter([statement])
-                self._positions[session_id] = statement.next_seq, statement.turn
+                await self._follow(agent)
                 continue
             await self._enter(await self._with_ledger(partial(self._read_stored, [(session_id, "")])))
             if not self._agents.get(session_id):
                 self._active.discard(session_id)
-                del self._positions[session_id]
+
+    async def _follow(self, agent: Agent) -> None:
+        session = agent.session
+        since, turn = agent.cache.get("usage") or await self._with_ledger(lambda book: book.position(session.header))
+        if self._agents.get(agent.id) is not agent:  # Closed meanwhile: the next round reads its file.
+            return
+        statement = read(session.journal, since, turn)
+        if statement.charges or not since:
+            await self._enter([statement])
+        agent.cache["usage"] = statement.next_seq, statement.turn
 
     def _read_stored(self, logs: Iterable[tuple[str, str]], ledger: Ledger) -> list[Statement]:
         statements = []
         for session_id, stamp in logs:
             try:
                 with closing(self._store.open(session_id, write=False)) as journal:
-                    statements.append(read(journal, *ledger.position(session_id), stamp))
+                    statements.append(read(journal, *ledger.position(journal.header), stamp))
             except SessionError as error:
                 if self._store.exists(session_id):
                     log.warning("the cost of a session is left out: %s", error)

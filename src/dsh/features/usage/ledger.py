@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from dsh.core.llm import Usage
+from dsh.core.session import SessionHeader
 from dsh.features.usage import Grouping, Spend, Tally
 from dsh.features.usage.charges import Statement
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS sessions (id TEXT PRIMARY KEY, parent TEXT, stamp TEXT, next_seq INT, turn INT);
+CREATE TABLE IF NOT EXISTS sessions (id TEXT PRIMARY KEY, created INT, parent TEXT, stamp TEXT, next_seq INT, turn INT);
 CREATE TABLE IF NOT EXISTS spending (
     session TEXT, turn INT, day TEXT, provider TEXT, model TEXT, counted INT, began INT,
     requests INT, input INT, cache_read INT, cache_write INT, output INT, cost REAL,
@@ -64,9 +65,10 @@ class Ledger:
     def stamps(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT id, stamp FROM sessions"))
 
-    def position(self, session_id: str) -> tuple[int, int]:
+    def position(self, header: SessionHeader) -> tuple[int, int]:
         """The first `seq` that has not been read, and the turn that was open there."""
-        row = self._db.execute("SELECT next_seq, turn FROM sessions WHERE id = ?", [session_id]).fetchone()
+        query = "SELECT next_seq, turn FROM sessions WHERE id = ? AND created = ?"  # A deleted log's id can come back.
+        row = self._db.execute(query, [header.id, header.created_at]).fetchone()
         return (row[0], row[1]) if row else (0, 0)
 
     def enter(self, statements: Iterable[Statement]) -> None:
@@ -74,11 +76,11 @@ class Ledger:
             db.execute("BEGIN IMMEDIATE")
             for statement in statements:
                 header = statement.header
-                known, _ = self.position(header.id)  # Another process may have got here first.
+                known, _ = self.position(header)  # Another process may have got here first.
                 if statement.next_seq < known:
                     continue
-                place = header.id, header.parent, statement.stamp, statement.next_seq, statement.turn
-                db.execute("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?)", place)
+                place = header.id, header.created_at, header.parent, statement.stamp, statement.next_seq, statement.turn
+                db.execute("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)", place)
                 for charge in statement.charges:
                     if charge.seq >= known:
                         used = charge.usage or Usage()
