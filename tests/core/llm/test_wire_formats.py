@@ -167,7 +167,9 @@ async def test_openrouter_and_gemini_get_their_signatures_back(start):
 
 async def test_the_output_limit_shrinks_to_the_room_that_is_left(start, wire, model):
     model.window = 20_000
-    dsh = await start(wire, fields="defaults: { contextWindow: 20000, maxOutput: 10000 }")
+    dsh = await start(
+        wire, patch="- {id: compaction, disabled: true}", fields="defaults: { contextWindow: 20000, maxOutput: 10000 }"
+    )
     grow = Step(calls=[("echo", {"text": "word " * 1800})])
     run = await dsh.run(grow, grow, grow, DONE)
     limits = [request.body.get("max_tokens") or request.body["max_output_tokens"] for request in run.requests]
