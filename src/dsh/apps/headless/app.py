@@ -28,12 +28,12 @@ from dsh.core.session.events import (
 from dsh.core.ui import plain, printable
 from dsh.core.ui.progress import Progress
 from dsh.launch import APP, HOST, UsageError
-from dsh.safety.approval import APPROVAL_STANDING
 from dsh.safety.limits import LIMITS, Budget
+from dsh.safety.rules import RULES, RuleError
 from dsh.safety.sandbox import SANDBOX
 from dsh.world.fs import FS
 
-inject = [HOST, SESSIONS, AGENTS, COMMANDS, LLM, SANDBOX, FS]
+inject = [HOST, SESSIONS, AGENTS, COMMANDS, LLM, RULES, SANDBOX, FS]
 
 
 def apply(ctx: Context) -> None:
@@ -44,10 +44,10 @@ async def run(ctx: Context) -> int:
     options = parse(ctx[HOST])
     task = await read_task(options.task)
     try:
+        ctx[RULES].allow_for_run(ctx, options.allow)
         agent = await _open_agent(ctx, options)
-    except (ModelError, SessionError) as error:
+    except (ModelError, RuleError, SessionError) as error:
         raise UsageError(str(error)) from None
-    ctx.on(APPROVAL_STANDING, lambda need: need.rule in options.allow)
     refusals = watch_refusals(ctx, options.allow)
 
     is_command = ctx[COMMANDS].is_command(task)

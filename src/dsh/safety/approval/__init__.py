@@ -1,10 +1,11 @@
 """Approval: asking the user, through whichever front end is there. Questions and answers are logged."""
 
+from collections.abc import Collection
 from typing import Literal, Protocol
 
 import msgspec
 
-from cordis import Bail, Key, Waterfall
+from cordis import Key, Waterfall
 from dsh.core.agent import Agent
 from dsh.core.data import Data
 from dsh.core.session import EventType
@@ -20,6 +21,7 @@ class Question(Data):
     call_id: str
     tool: str
     reason: str
+    #: Exactly what `Answer.remember` would store. With none, a front end offers only a yes for this once.
     rules: list[str] = []
     card: Card | None = None
 
@@ -43,22 +45,20 @@ class PolicySet(Data):
     policy: Policy
 
 
-class Granted(Data):
-    rules: list[str]
-
-
 APPROVAL_ASKED = EventType("approval/asked", Question)
 APPROVAL_DECIDED = EventType("approval/decided", Decided)
 APPROVAL_POLICY = EventType("approval/policy", PolicySet)
-APPROVAL_GRANTED = EventType("approval/granted", Granted)
 
 
 class Approval(Protocol):
-    async def require(self, call: Call, ask: Ask) -> None:
-        """Return if the rules are granted or the user agrees; else raise `ToolError` with the code `DENIED`."""
+    async def require(self, call: Call, *asks: Ask) -> None:
+        """Return if the rules are granted or the user agrees; else raise `ToolError` with the code `DENIED`.
 
-    def granted(self, agent: Agent, rule: str) -> bool:
-        """Whether a standing grant covers `rule`."""
+        Several asks make one question.
+        """
+
+    def granted(self, agent: Agent) -> Collection[str]:
+        """The rules that the agent holds without asking."""
 
     def policy(self, agent: Agent) -> Policy: ...
 
@@ -73,12 +73,5 @@ class Asking(msgspec.Struct, frozen=True):
     question: Question
 
 
-class Need(msgspec.Struct, frozen=True):
-    agent: Agent
-    rule: str
-
-
 #: A front end answers here. With no answerer, or one that crashes, the outcome is `unavailable`.
 APPROVAL_REQUEST: Waterfall[Asking, Answer] = Waterfall("approval/request")
-#: Return True if you hold a standing grant for the rule.
-APPROVAL_STANDING: Bail[Need, bool] = Bail("approval/standing")

@@ -1,31 +1,28 @@
 """Puts questions to whichever front end answers, one at a time for each agent, and logs both sides."""
 
 import asyncio
+from collections.abc import Collection, Iterable
 
-from cordis import Context, Service, describe
+from cordis import Context, CordisError, Service, describe
 from cordis.errors import log
 from dsh.core.agent import Agent
 from dsh.core.data import new_id
-from dsh.core.session import Event
 from dsh.core.settings import SETTINGS, Setting
 from dsh.core.tools import Ask, Call, ToolError
 from dsh.safety.approval import (
     APPROVAL,
     APPROVAL_ASKED,
     APPROVAL_DECIDED,
-    APPROVAL_GRANTED,
     APPROVAL_POLICY,
     APPROVAL_REQUEST,
-    APPROVAL_STANDING,
     Answer,
     Asking,
     Decided,
-    Granted,
-    Need,
     Policy,
     PolicySet,
     Question,
 )
+from dsh.safety.rules import RULES, Entry
 
 DEFAULT_POLICY = Setting[Policy]("approval", Policy, "ask")
 
@@ -35,16 +32,6 @@ _REFUSALS = {
     "unavailable": "this needs the user's approval, and nobody is there to give it.",
     "never": "this needs the user's approval, and they have chosen never to be asked.",
 }
-
-
-class _SessionGrants:
-    types = {APPROVAL_GRANTED.name}
-
-    def __init__(self) -> None:
-        self.rules: set[str] = set()
-
-    def apply(self, event: Event) -> None:
-        self.rules.update(APPROVAL_GRANTED.read(event).rules)
 
 
 class ApprovalService(Service):
@@ -62,22 +49,31 @@ class ApprovalService(Service):
     def set_policy(self, agent: Agent, policy: Policy) -> None:
         agent.session.append(APPROVAL_POLICY, PolicySet(policy))
 
-    def granted(self, agent: Agent, rule: str) -> bool:
-        in_session = rule in agent.session.view(_SessionGrants).rules
-        return in_session or bool(agent.ctx.bail(APPROVAL_STANDING, Need(agent, rule)))
+    def granted(self, agent: Agent) -> Collection[str]:
+        rules = self.ctx.get(RULES)
+        return rules.granted(agent) if rules else ()
 
-    async def require(self, call: Call, ask: Ask) -> None:
+    async def require(self, call: Call, *asks: Ask) -> None:
         agent = call.agent
+        if rules := self.ctx.get(RULES):
+            rules.check_grants(agent, [rule for ask in asks for rule in ask.rules])
         async with agent.cache.setdefault(APPROVAL.name, asyncio.Lock()):
-            rules = [rule for rule in ask.rules if not self.granted(agent, rule)]
-            if ask.rules and not rules:
+            if not (question := _question(call, asks, self.granted(agent))):
                 return
-            answer = await self._ask(agent, Question(new_id(), call.id, call.tool.name, ask.reason, rules, ask.card))
+            answer = await self._ask(agent, question)
+            if answer.outcome == "allowed-once" and answer.remember and rules:
+                try:
+                    for rule in question.rules:
+                        await rules.add(agent, Entry("allow", rule, answer.remember))
+                except CordisError as error:
+                    agent.session.notice(f"Your answer holds for this call, but could not be remembered: {error}")
         if answer.outcome == "allowed-once":
             await agent.session.sync()
             return
         refusal = _REFUSALS["never" if self.policy(agent) == "never" else answer.outcome]
         advice = f"They said: {answer.reason}" if answer.reason else "Do not try another way to do the same thing."
+        if answer.outcome == "unavailable" or self.policy(agent) == "never":
+            advice = f"The question was: {question.reason} {advice}"
         raise ToolError(f"{refusal} {advice}", "DENIED")
 
     async def _ask(self, agent: Agent, question: Question) -> Answer:
@@ -99,9 +95,15 @@ class ApprovalService(Service):
             answer = Answer("unavailable")
         finally:
             agent.session.append(APPROVAL_DECIDED, Decided(question.id, answer, answerers[-1].name))
-        if answer.outcome == "allowed-once" and answer.remember and question.rules:
-            agent.session.append(APPROVAL_GRANTED, Granted(question.rules))
         return answer
+
+
+def _question(call: Call, asks: Iterable[Ask], granted: Collection[str]) -> Question | None:
+    """What is left to ask, as one question."""
+    asks = [ask for ask in asks if not ask.rules or any(rule not in granted for rule in ask.rules)]
+    rules = list(dict.fromkeys(rule for ask in asks for rule in ask.rules if rule not in granted))
+    card = next((ask.card for ask in asks if ask.card), None)
+    return Question(new_id(), call.id, call.tool.name, " ".join(ask.reason for ask in asks), rules, card) if asks else None
 
 
 apply = ApprovalService

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from posixpath import dirname, normpath, split
 
-from dsh.world.fs import FileSystem, Kind
+from dsh.world.fs import FileSystem, Glance, Kind
 
 #: What these hold does not change during a session.
 _SYSTEM = ("/", "/etc", "/etc/ssl", "/run", "/var")
@@ -18,12 +18,23 @@ class Look:
         self._listings: dict[str, dict[str, Kind] | None] = {}
         self._kinds: dict[str, Kind | None] = {}
         self._shut: set[str] = set()
+        #: What this look has asked of `fs`, and the answers that were fetched ahead of it.
+        self._asked: tuple[set[str], set[str]] = set(), set()
+        self._ahead = Glance({}, {})
 
     def forget(self) -> None:
         """Look afresh from now on."""
         self._listings = {folder: self._listings[folder] for folder in _SYSTEM if folder in self._listings}
         self._kinds = {}
         self._shut.clear()
+        self._ahead = Glance({}, {})
+
+    async def again(self) -> None:
+        """Look afresh, and fetch in one trip all that the last look needed."""
+        self.forget()
+        (folders, paths), self._asked = self._asked, (set(), set())
+        if folders or paths:
+            self._ahead = await self._fs.glance(folders - self._listings.keys(), paths)
 
     async def existing(self, paths: Iterable[str]) -> dict[str, Kind]:
         """A folder that cannot be entered stands in for what it may hold, since its owner could open it again."""
@@ -53,13 +64,11 @@ class Look:
         if self._listings.get(path):
             return "directory"
         if path not in self._kinds:
-            try:
-                stat = await self._fs.stat(path)
-            except OSError as error:
-                stat = None
-                if isinstance(error, PermissionError):
-                    self._shut.add(path)
-            self._kinds[path] = stat.kind if stat else None
+            self._asked[1].add(path)
+            stat = (self._ahead if path in self._ahead.stats else await self._fs.glance((), [path])).stats[path]
+            if isinstance(stat, PermissionError):
+                self._shut.add(path)
+            self._kinds[path] = None if stat is None or isinstance(stat, OSError) else stat.kind
         return self._kinds[path]
 
     async def resolve(self, path: str) -> str:
@@ -83,13 +92,15 @@ class Look:
             return ""
 
     async def _listing(self, folder: str) -> dict[str, Kind] | None:
-        if folder not in self._listings:
-            try:
-                self._listings[folder] = {} if self._known_missing(folder) else await self._fs.entries(folder)
-            except FileNotFoundError:
-                self._listings[folder] = {}
-            except OSError:
-                self._listings[folder] = None
+        if folder not in self._listings and self._known_missing(folder):
+            self._listings[folder] = {}
+        elif folder not in self._listings:
+            self._asked[0].add(folder)
+            glance = self._ahead if folder in self._ahead.entries else await self._fs.glance([folder], ())
+            if isinstance(found := glance.entries[folder], OSError):
+                self._listings[folder] = {} if isinstance(found, FileNotFoundError) else None
+            else:
+                self._listings[folder] = found
         return self._listings[folder]
 
     def _known_missing(self, path: str) -> bool:

@@ -2,15 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 
 from cordis import Context
 from dsh.core.agent import Agent
-from dsh.core.data import new_id
-from dsh.core.tools import ToolError
 from dsh.launch import HOST
 from dsh.safety.sandbox import Policy
 from dsh.safety.sandbox.layout import SandboxSettings, survey, with_temp
+from dsh.safety.sandbox.temporary import leave_temp, open_temp
 from dsh.world.fs import FS
 from dsh.world.subprocess import SUBPROCESS
 
@@ -38,7 +36,8 @@ class Places:
         async with place.lock:
             surveyed = await self._survey(agent.session.cwd)
             if place.policy is None or place.survey is not surveyed:
-                place.temp = place.temp or await self._make_temp()
+                base = self._subprocess.environment().get("TMPDIR", "")
+                place.temp = place.temp or await open_temp(self._fs, agent.session, base)
                 place.survey, place.policy = surveyed, with_temp(surveyed, place.temp)
             return place.policy
 
@@ -57,19 +56,9 @@ class Places:
     def _new_place(self, agent: Agent) -> _Place:
         async def leave() -> None:
             del self._places[agent.id]
-            if place.temp:
-                with suppress(OSError):  # What cannot be removed is left to the system's own cleaning.
-                    await self._fs.remove(place.temp)
+            if place.temp and all(other.temp != place.temp for other in self._places.values()):
+                await leave_temp(self._fs, place.temp)
 
         agent.ctx.defer(leave, "temporary folder")
         place = self._places[agent.id] = _Place()
         return place
-
-    async def _make_temp(self) -> str:
-        base = self._subprocess.environment().get("TMPDIR", "")
-        temp = await self._fs.resolve(f"{base if base.startswith('/') else '/tmp'}/dsh-{new_id()}")
-        try:
-            await self._fs.make_directory(temp, mode=0o700)
-        except OSError as error:
-            raise ToolError(f"cannot make the temporary folder {temp}: {error.strerror}. Check TMPDIR.") from None
-        return temp

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable
-from typing import Literal, get_args
+from typing import Literal, Protocol, get_args
 
 import msgspec
 
@@ -16,6 +16,20 @@ def inside(path: str, roots: Iterable[str]) -> bool:
     """Whether a resolved path is one of `roots`, or below one."""
     roots = tuple(roots)
     return path.startswith(roots) and any(path == root or path.startswith(root.rstrip("/") + "/") for root in roots)
+
+
+def forbidden(rule: str, what: str = "this") -> ToolError:
+    return ToolError(f"the user's rule {rule} forbids {what}. Do not try another way to do the same thing.", "DENIED")
+
+
+class Screen(Protocol):
+    """The user's rules about paths, which are patterns where a policy's own are lists."""
+
+    def denies(self, resolved: str, *, writing: bool) -> str | None:
+        """The rule that forbids it."""
+
+    def asks(self, resolved: str, *, writing: bool) -> str | None:
+        """The rule that wants the user asked first."""
 
 
 class Policy(msgspec.Struct, frozen=True):
@@ -44,6 +58,7 @@ class Policy(msgspec.Struct, frozen=True):
     #: Whether /tmp means `temp`, apart from the entries in `host_tmp`, which hold the workspace or the like.
     private_tmp: bool = False
     host_tmp: tuple[str, ...] = ()
+    screen: Screen | None = None
 
     def locate(self, path: str) -> str:
         """The absolute path that the model means by `path`, with its links still to be resolved."""
@@ -54,14 +69,20 @@ class Policy(msgspec.Struct, frozen=True):
         return posixpath.join(self.workspace, path)
 
     def hides(self, resolved: str) -> bool:
-        return inside(resolved, self.hidden)
+        return inside(resolved, self.hidden) or bool(self.screen and self.screen.denies(resolved, writing=False))
+
+    def check_rules(self, resolved: str, *, writing: bool) -> None:
+        if self.screen and (rule := self.screen.denies(resolved, writing=writing)):
+            raise forbidden(rule, f"{'changing' if writing else 'reading'} {resolved}")
 
     def check_read(self, resolved: str) -> None:
-        if self.hides(resolved):
+        self.check_rules(resolved, writing=False)
+        if inside(resolved, self.hidden):
             raise ToolError(f"{resolved} holds secrets, and is closed to every tool.", "SECRET")
 
     def check_write(self, resolved: str) -> None:
         self.check_read(resolved)
+        self.check_rules(resolved, writing=True)
         if not inside(resolved, self.writable) or inside(resolved, self.protected) or resolved in self.anchors:
             raise ToolError(
                 f"the sandbox ({self.mode}) does not allow writing {resolved}. If it is needed, repeat the call with "

@@ -1,7 +1,7 @@
 """The sandbox's modes and grants, and each agent's policy."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 
 from msgspec.structs import replace
 
@@ -13,20 +13,13 @@ from dsh.core.tools import Ask, Call, ToolError
 from dsh.core.ui import Card
 from dsh.launch import HOST
 from dsh.safety.approval import APPROVAL
-from dsh.safety.sandbox import MODES, SANDBOX, SANDBOX_MODE, SANDBOX_PRIVATE_TMP, Limit, Mode, ModeSet, Policy, inside
+from dsh.safety.sandbox import GRANTS, MODES, SANDBOX, SANDBOX_MODE, SANDBOX_PRIVATE_TMP, Limit, Mode, ModeSet, Policy, inside
 from dsh.safety.sandbox.layout import SandboxSettings
 from dsh.safety.sandbox.places import Places
 from dsh.world.fs import FS
 from dsh.world.subprocess import SUBPROCESS
 
 _AGENT_SOCKET = "SSH_AUTH_SOCK"
-_MEANINGS = {
-    "read-only": "read the workspace",
-    "workspace-write": "change the workspace",
-    "danger-full-access": "run outside the sandbox, with all that you can read and change",
-    "network": "use the network and this machine's services",
-    "ssh-agent": "sign with your SSH agent",
-}
 _WRITES = {
     "read-only": "only $TMPDIR is writable",
     "workspace-write": "the workspace and $TMPDIR are writable, but not git's config or hooks",
@@ -42,6 +35,7 @@ class SandboxService(Service):
         self._settings = ctx[SETTINGS].declare(ctx, Setting("sandbox", SandboxSettings, SandboxSettings()))
         self._fs, self._subprocess, self._approval = ctx[FS], ctx[SUBPROCESS], ctx[APPROVAL]
         self._limits: Registry[Callable[[Agent], Limit | None]] = Registry("sandbox limit")
+        self._narrowings: Registry[Callable[[Agent, Policy], Awaitable[Policy]]] = Registry("sandbox narrowing")
         self._places = Places(ctx, self._settings)
         ctx[PROMPT].fact(ctx, "sandbox", self._fact)
         # The repository may change between turns, and in a call outside the sandbox.
@@ -63,22 +57,28 @@ class SandboxService(Service):
     def limit(self, owner: Context, name: str, limit: Callable[[Agent], Limit | None]) -> Effect:
         return self._limits.add(owner, name, limit)
 
+    def narrow(self, owner: Context, name: str, narrow: Callable[[Agent, Policy], Awaitable[Policy]]) -> Effect:
+        return self._narrowings.add(owner, name, narrow)
+
     async def policy(self, agent: Agent) -> Policy:
         return await self._policy(agent, self.mode(agent), self._grants(agent))
 
-    async def widen(self, call: Call, permissions: str | None, justification: str | None, card: Card) -> Policy:
+    async def widen(self, call: Call, permissions: str | None, justification: str | None, card: Card, also: Ask | None = None) -> Policy:
         agent = call.agent
         mode, grants = self.mode(agent), self._grants(agent)
         held = {*MODES[: MODES.index(mode) + 1], *grants}
         if mode == "danger-full-access":
             held |= {"network", "ssh-agent"}
+        asks = [also] if also else []
         if wanted := [rule for rule in self._parse(permissions or "") if rule not in held]:
             if limits := self._limits_on(agent):
                 raise ToolError(f"The sandbox cannot be widened: {limits[0].reason}", "SANDBOX_DENIED")
-            wishes = " and ".join(_MEANINGS.get(rule) or f"see ${rule.removeprefix('env:')}" for rule in wanted)
+            wishes = " and ".join(GRANTS.get(rule) or f"see ${rule.removeprefix('env:')}" for rule in wanted)
             reason = f"The agent asks to {wishes}." + (f" Its reason: {justification}" if justification else "")
-            await self._approval.require(call, Ask(reason, wanted, card))
-            mode = max([mode, *(wider for wider in MODES if wider in wanted)], key=MODES.index)
+            asks.append(Ask(reason, wanted))
+        if asks:
+            await self._approval.require(call, *(replace(ask, card=card) for ask in asks))
+        mode = max([mode, *(wider for wider in MODES if wider in wanted)], key=MODES.index)
         policy = await self._policy(agent, mode, [*grants, *wanted])
         if "danger-full-access" in wanted:
             self._places.survey_again(agent)
@@ -87,16 +87,16 @@ class SandboxService(Service):
     def _parse(self, permissions: str) -> list[str]:
         rules = list(dict.fromkeys(re.findall(r"[^\s,]+", permissions)))
         for rule in rules:
-            if rule not in _MEANINGS and not rule.startswith("env:"):
-                known = ", ".join([*_MEANINGS, "env:NAME"])
+            if rule not in GRANTS and not rule.startswith("env:"):
+                known = ", ".join([*GRANTS, "env:NAME"])
                 raise ToolError(f"unknown sandbox_permissions '{rule}'. Use: {known}.", "INVALID_ARGUMENTS")
         return rules
 
     def _grants(self, agent: Agent) -> list[str]:
-        if self._limits_on(agent):
+        if not (granted := self._approval.granted(agent)) or self._limits_on(agent):
             return []
         rules = ["network", "ssh-agent", *(f"env:{name}" for name in self._subprocess.withheld())]
-        return [rule for rule in rules if self._approval.granted(agent, rule)]
+        return [rule for rule in rules if rule in granted]
 
     def _parent(self, agent: Agent) -> Agent | None:
         parent = agent.session.header.parent
@@ -108,6 +108,12 @@ class SandboxService(Service):
         return limits + self._limits_on(parent) if parent else limits
 
     async def _policy(self, agent: Agent, mode: Mode, grants: Collection[str]) -> Policy:
+        policy = await self._granted_policy(agent, mode, grants)
+        for entry in self._narrowings.visible(agent.ctx.scope).values():
+            policy = await entry.value(agent, policy)
+        return policy
+
+    async def _granted_policy(self, agent: Agent, mode: Mode, grants: Collection[str]) -> Policy:
         policy = await self._places.policy(agent)
         withheld = self._subprocess.withheld()
         variables = [name for name in withheld if f"env:{name}" in grants]
@@ -134,7 +140,7 @@ class SandboxService(Service):
         if mode == "danger-full-access":
             return "Sandbox: off (danger-full-access)."
         limits = self._limits_on(agent)
-        network = "open" if not limits and self._approval.granted(agent, "network") else "closed"
+        network = "open" if not limits and "network" in self._approval.granted(agent) else "closed"
         if limits:
             more = f"It cannot be widened: {limits[0].reason}"
         elif self._approval.policy(agent) == "never":

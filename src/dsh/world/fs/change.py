@@ -7,6 +7,7 @@ import msgspec
 from cordis import Context, Serial
 from dsh.core.tools import TOOLS, Arguments, Call, Result, ToolError, tool
 from dsh.core.ui import CallView, DiffCard
+from dsh.safety.rules import RULES, Change
 from dsh.safety.sandbox import SANDBOX, Justification, Permissions
 from dsh.world.fs import FS, Loaded
 from dsh.world.fs.access import FS_EDIT_INTENT, FS_OBSERVED, FS_WRITE_INTENT, Files, Sighting, computed, digest_of
@@ -14,7 +15,7 @@ from dsh.world.fs.diff import unified
 from dsh.world.fs.splice import splice
 from dsh.world.fs.text import Encoding, EncodingName, is_binary, size_in_words, usual_ending
 
-inject = [TOOLS, FS, SANDBOX]
+inject = [TOOLS, FS, SANDBOX, RULES]
 
 MAX_SIZE = 32_000_000
 #: The user is shown more of a diff when asked to approve it.
@@ -101,6 +102,7 @@ async def _change(
     path = await files.resolve(file_path)
     if file_path.endswith("/"):
         raise ToolError(f"{file_path} names a folder, not a file.", "FS_IS_DIRECTORY")
+    ask = await call.ctx[RULES].review(call, Change(path))
     if not permissions:
         files.policy.check_write(path)
     old = await files.load(path, MAX_SIZE)
@@ -118,14 +120,15 @@ async def _change(
 
     # A failed match is explained at some cost, so only the smallest files stay on the event loop.
     draft, data, digest, card = await computed(size * 20 + len(call.arguments.get("content", "")), prepare)
-    if permissions:
+    if permissions or ask:
         diff = await computed(size + len(data), lambda: unified(draft.before, draft.after, _REVIEWED))
-        files = Files(files.fs, await sandbox.widen(call, permissions, justification, DiffCard(card.path, diff)))
+        files = Files(files.fs, await sandbox.widen(call, permissions, justification, DiffCard(card.path, diff), ask))
     written = await files.write(path, data, expect=found.version)
     agent.ctx.emit(FS_OBSERVED, Sighting(agent, path, written.version, digest))
     return Result.of(f"{draft.report} {card.path}.", card)
 
 
 def apply(ctx: Context) -> None:
-    ctx[TOOLS].register(ctx, write)
-    ctx[TOOLS].register(ctx, edit)
+    for offered in (write, edit):
+        ctx[RULES].reviews_itself(ctx, offered.name)
+        ctx[TOOLS].register(ctx, offered)

@@ -96,6 +96,10 @@ def _visible(scope: Scope, wanted: Glob) -> Callable[[str], bool]:
     prefix = scope.folder.rstrip("/") + "/"
     # It is asked of every file in the tree, so only the secrets that lie in the tree are kept.
     hides = replace(scope.policy, hidden=tuple(path for path in scope.policy.hidden if path.startswith(prefix))).hides
+    screen = scope.policy.screen
+    if screen and not screen.asks(posixpath.normpath(prefix + (scope.file or "")), writing=False):
+        # Nobody was asked about this search, so it leaves out what they want to be asked about.
+        return lambda name: wanted(name) and not hides(prefix + name) and not screen.asks(prefix + name, writing=False)
     return lambda name: wanted(name) and not hides(prefix + name)
 
 

@@ -5,7 +5,8 @@ from typing import Protocol
 
 import msgspec
 
-from cordis import Context, Key
+from cordis import Context, Key, Waterfall
+from dsh.core.agent import Agent
 from dsh.core.data import Data
 from dsh.core.session import EventType
 from dsh.core.tools import Call
@@ -50,3 +51,6 @@ class Shell(Protocol):
 
 
 SHELL = Key[Shell]("shell")
+
+#: Gives more variables for a command that is about to start.
+SHELL_VARIABLES: Waterfall[Agent, dict[str, str]] = Waterfall("shell/variables")

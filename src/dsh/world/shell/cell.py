@@ -30,6 +30,8 @@ class Cell:
         self._ctx = ctx
         self._fs = ctx[FS]
         self._look = Look(self._fs)
+        #: For the checks after a command. Each takes one for itself, since they can overlap.
+        self._spare_looks: list[Look] = []
         self._agent = agent
         self._lock = asyncio.Lock()
         self._watch: Watch | None = None
@@ -66,7 +68,7 @@ class Cell:
         assert backend
         async with self._lock:
             notes = await self.settle()
-            (look := self._look).forget()
+            await (look := self._look).again()
             watch = self._watch = await Watch.begin(self._fs, look, policy)
             try:
                 await self._make_folders(policy, look)
@@ -79,7 +81,7 @@ class Cell:
 
         async def review(output: str, failed: bool) -> list[str]:
             self._lingers = self._lingers or bool(await process.survivors())
-            repairs = self._tell([*(await confined.restore() if confined.restore else []), *await watch.check()])
+            repairs = self._tell([*(await confined.restore() if confined.restore else []), *await self._check(watch)])
             earlier, notes[:] = notes[:], []
             return earlier + repairs + hints(policy, backend.refusal, output, failed)
 
@@ -88,12 +90,19 @@ class Cell:
     async def settle(self) -> list[str]:
         """Deal with what a process that was left running has done since the last command."""
         watch, self._watch = self._watch, None
-        return self._tell(await watch.check()) if watch and self._lingers else []
+        return self._tell(await self._check(watch)) if watch and self._lingers else []
 
     async def close(self) -> None:
         if self.backend:
             await self.backend.close()
         await self.settle()
+
+    async def _check(self, watch: Watch) -> list[str]:
+        look = self._spare_looks.pop() if self._spare_looks else Look(self._fs)
+        await look.again()
+        notes = await watch.check(look)
+        self._spare_looks.append(look)
+        return notes
 
     def _tell(self, repairs: list[str]) -> list[str]:
         for repair in repairs:

@@ -3,10 +3,12 @@
 from msgspec.structs import replace
 
 from cordis import Context
+from dsh.core.agent import Agent
 from dsh.core.data import clean, new_id
 from dsh.core.tools import ToolError
 from dsh.safety.sandbox import Policy
 from dsh.world.fs import FS
+from dsh.world.shell import SHELL_VARIABLES
 from dsh.world.subprocess import SUBPROCESS, Command, Process
 
 #: Nobody is there to answer a pager, an editor or a prompt.
@@ -39,6 +41,12 @@ async def script(ctx: Context, policy: Policy, text: str, workdir: str | None = 
         arguments = [f"{policy.temp}/script-{new_id()}.sh"]
         await ctx[FS].write(arguments[0], data, mode=0o600)
     return Command([bash, *arguments], cwd, UNATTENDED, merge=True)
+
+
+async def with_variables(agent: Agent, command: Command) -> Command:
+    """The command, with the variables that plugins add below its own."""
+    added = await agent.ctx.waterfall(SHELL_VARIABLES, agent, {})
+    return replace(command, env={**added, **command.env}) if added else command
 
 
 async def launch(ctx: Context, owner: Context, policy: Policy, command: Command) -> Process:

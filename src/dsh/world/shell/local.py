@@ -4,7 +4,7 @@ from cordis import Context, Service
 from dsh.core.tools import Call, ToolError
 from dsh.safety.sandbox import Policy
 from dsh.world.shell import SHELL, SHELL_CONFINEMENT, Confinement, Running
-from dsh.world.shell.commands import launch
+from dsh.world.shell.commands import launch, with_variables
 from dsh.world.subprocess import SUBPROCESS, Command
 
 
@@ -19,7 +19,7 @@ class LocalShell(Service):
         session = call.agent.session
         if session.last(SHELL_CONFINEMENT) != Confinement("local"):
             session.append(SHELL_CONFINEMENT, Confinement("local"))
-        return Running(await launch(self.ctx, owner, policy, command))
+        return Running(await launch(self.ctx, owner, policy, await with_variables(call.agent, command)))
 
 
 apply = LocalShell

@@ -13,7 +13,7 @@ from dsh.world.fs import FS
 from dsh.world.shell import SHELL, Running
 from dsh.world.shell.backends import BackendName
 from dsh.world.shell.cell import Cell
-from dsh.world.shell.commands import launch
+from dsh.world.shell.commands import launch, with_variables
 from dsh.world.subprocess import SUBPROCESS, Command
 
 #: Seconds into the first turn. The first request has left by then, and a model has rarely answered.
@@ -41,7 +41,7 @@ class SandboxedShell(Service):
         ctx.defer(lambda: asyncio.gather(*(cell.close() for cell in self._cells.values())), "sandboxes")
 
     async def spawn(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
-        cell = self._cell(call.agent)
+        cell, command = self._cell(call.agent), await with_variables(call.agent, command)
         if policy.mode == "danger-full-access":
             await cell.settle()
         else:

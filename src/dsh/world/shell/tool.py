@@ -12,6 +12,7 @@ from dsh.core.data import new_id
 from dsh.core.tools import TOOLS, Call, Named, Result, tool
 from dsh.core.ui import CallView, TerminalCard
 from dsh.safety.credentials import CREDENTIALS
+from dsh.safety.rules import RULES, Script
 from dsh.safety.sandbox import SANDBOX, Justification, Permissions, Policy
 from dsh.world.fs import FS
 from dsh.world.shell import SHELL, Running
@@ -19,7 +20,7 @@ from dsh.world.shell.commands import script
 from dsh.world.shell.output import Capture, excerpt
 from dsh.world.subprocess import SUBPROCESS, Exit
 
-inject = [TOOLS, SHELL, SANDBOX, FS, SUBPROCESS, CREDENTIALS]
+inject = [TOOLS, SHELL, SANDBOX, RULES, FS, SUBPROCESS, CREDENTIALS]
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 
@@ -50,11 +51,13 @@ def apply(ctx: Context, config: Config) -> None:
         Gives stdout and stderr together; long output is cut and saved to a file.
         """
         permissions = sandbox_permissions if ctx[SHELL].confines else None
-        policy = await ctx[SANDBOX].widen(call, permissions, justification, TerminalCard(command))
+        ask = await ctx[RULES].review(call, Script(command, workdir))
+        policy = await ctx[SANDBOX].widen(call, permissions, justification, TerminalCard(command), ask)
         running = await ctx[SHELL].spawn(call.agent.ctx, call, policy, await script(ctx, policy, command, workdir))
         limit_ms = min(timeout_ms, config.max_timeout_ms) if timeout_ms and timeout_ms > 0 else config.timeout_ms
         return await _in_foreground(call, policy, running, limit_ms, config.max_output)
 
+    ctx[RULES].reviews_itself(ctx, "bash")
     offered = msgspec.structs.replace(bash, description=f"{bash.description} Default timeout: {config.timeout_ms} ms.")
     ctx[TOOLS].register(
         ctx, offered if ctx[SHELL].confines else offered.without("sandbox_permissions", "justification")

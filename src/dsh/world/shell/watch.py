@@ -38,9 +38,9 @@ class Watch:
         links = {path: await look.resolve(path) for path, kind in kinds.items() if kind == "link"}
         return cls(fs, policy, [path for path in paths if path not in kinds and not look.shut_in(path)], links)
 
-    async def check(self) -> list[str]:
+    async def check(self, look: Look) -> list[str]:
         """Set aside what has appeared, and say so."""
-        look, notes = Look(self._fs), []
+        notes = []
         for path, target in list(self._links.items()):
             if await look.resolve(path) != target:
                 del self._links[path]

@@ -1,0 +1,62 @@
+"""A small JSON file of the user's decisions, which several dsh processes share."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+from filelock import FileLock
+
+from cordis import CordisError
+
+T = TypeVar("T")
+
+
+class Ledger(Generic[T]):
+    """Maps paths to a `shape`. Its methods raise `CordisError`: a file that cannot be read never counts as empty."""
+
+    def __init__(self, path: Path, shape: type[dict[str, T]]) -> None:
+        self._path = path
+        self._name = str(path)
+        self._shape = shape
+        self._stamp: tuple[int, ...] = ()
+        self._value: dict[str, T] = {}
+
+    def read(self) -> dict[str, T]:
+        """The same object until the file changes."""
+        try:
+            stat = os.stat(self._name)
+            stamp: tuple[int, ...] = stat.st_ino, stat.st_mtime_ns, stat.st_size
+        except FileNotFoundError:
+            stamp = ()
+        if stamp != self._stamp:
+            self._value, self._stamp = self._load(), stamp
+        return self._value
+
+    async def update(self, change: Callable[[dict[str, T]], object]) -> None:
+        """Change it in place, under a lock, whole or not at all."""
+
+        def save() -> None:
+            draft = self._path.with_name(f".{self._path.name}.new")
+            with FileLock(self._path.with_name(f".{self._path.name}.lock")):
+                change(value := self._load())
+                with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                    file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(self._path)
+
+        try:
+            await asyncio.to_thread(save)
+        except OSError as error:
+            raise CordisError(f"{self._path} cannot be written: {error.strerror}.") from None
+
+    def _load(self) -> dict[str, T]:
+        try:
+            return msgspec.json.decode(self._path.read_text("utf-8-sig"), type=self._shape)
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise CordisError(f"{self._path} cannot be read: {error}. Mend it, or delete it.") from None

@@ -1,0 +1,134 @@
+"""Which commands destroy things."""
+
+from collections.abc import Sequence
+from posixpath import basename
+
+import msgspec
+
+from dsh.safety.rules.syntax import UNKNOWN
+from dsh.safety.rules.wrappers import GIT_OPTIONS, found_by, leading_options, operands
+
+_ALWAYS = {
+    **dict.fromkeys(("sudo", "doas", "su", "pkexec"), "runs a command as another user"),
+    **dict.fromkeys(("mkfs", "mkswap", "wipefs", "fdisk", "sfdisk", "parted", "blkdiscard"), "can erase a disk"),
+    **dict.fromkeys(("shutdown", "reboot", "poweroff", "halt"), "stops the machine"),
+    "dropdb": "deletes a database",
+}
+#: What deletes data that lives elsewhere: a program, and words that its command then holds.
+_REMOTE = {
+    "docker": ("system prune", "volume prune", "volume rm"),
+    "podman": ("system prune", "volume prune", "volume rm"),
+    "kubectl": ("delete",),
+    "helm": ("uninstall",),
+    "terraform": ("destroy", "apply -destroy"),
+    "tofu": ("destroy", "apply -destroy"),
+    "gh": ("repo delete", "release delete"),
+    "aws": ("s3 rm", "s3 rb", "s3 sync --delete"),
+}
+#: Git's subcommands, the words that make each destructive ("" if none is needed), and what it then does.
+_GIT = {
+    "reset": ("--hard", "discards uncommitted changes"),
+    "checkout": ("-f --force", "discards uncommitted changes"),
+    "switch": ("-f --force --discard-changes", "discards uncommitted changes"),
+    "stash": ("drop clear", "discards stashed changes"),
+    "branch": ("-D", "deletes a branch that may not be merged"),
+    "reflog": ("expire delete", "erases the record of earlier commits"),
+    "gc": ("--prune=now --prune=all", "erases unreachable commits"),
+    "update-ref": ("-d", "deletes a ref"),
+    "filter-branch": ("", "rewrites history"),
+    "filter-repo": ("", "rewrites history"),
+}
+_FORCED_PUSH = "-f --force --force-with-lease --mirror --prune -d --delete"
+
+
+class Danger(msgspec.Struct, frozen=True):
+    #: Completes "This ...".
+    effect: str
+    #: The words that make it so. Only a rule that spells them out allows it.
+    marks: Sequence[str]
+    #: It is a danger only if these hold the user's files. With `None`, it always is.
+    paths: Sequence[str] | None = None
+    #: A file that is named on its own may go: that is ordinary work, like writing over it.
+    spares_named: bool = False
+    #: It is no danger in a temporary folder.
+    local: bool = False
+
+
+def plain_words(words: Sequence[str]) -> list[str]:
+    """Without the program's folder, and without git's options before its subcommand."""
+    program = basename(words[0])
+    return [program, *(leading_options(words[1:], GIT_OPTIONS)[1] if program == "git" else words[1:])]
+
+
+def danger_of(words: Sequence[str]) -> Danger | None:
+    """`words` are plain."""
+    program, arguments = words[0], words[1:]
+    if effect := _ALWAYS.get(program.partition(".")[0]):
+        return Danger(effect, [program])
+    if program in ("rm", "unlink", "rimraf", "shred"):
+        whole = program in ("rimraf", "shred") or _flag(arguments, "-r -R --recursive")
+        return Danger("deletes", [program], operands(arguments), spares_named=not whole)
+    if program == "find" and "-delete" in arguments:
+        return Danger("deletes", [program, "-delete"], found_by(words))
+    if program == "rsync" and not _flag(arguments, "-n --dry-run"):
+        mark = next((word for word in arguments if word.startswith("--del")), None)
+        paths = [UNKNOWN if ":" in path else path for path in operands(arguments)[-1:]]
+        return Danger("deletes files in", [program, mark], paths) if mark else None
+    if program == "dd":
+        devices = [word for word in arguments if word.startswith("of=/dev/") and word[8:] not in ("null", "stdout")]
+        return Danger("writes over a device", [program]) if devices else None
+    if program == "git" and arguments:
+        return _git(arguments[0], arguments[1:])
+    marks = next((phrase.split() for phrase in _REMOTE.get(program, ()) if {*phrase.split()} <= {*arguments}), None)
+    return Danger("deletes data outside the workspace", [program, *marks]) if marks else None
+
+
+def written_by(words: Sequence[str]) -> Sequence[str]:
+    """The paths that the usual file programs change."""
+    program, paths = words[0], operands(words[1:])
+    if program in ("rm", "unlink", "shred", "mv", "tee", "touch", "truncate", "mkdir", "rmdir", "chmod"):
+        return paths
+    if program in ("sed", "perl") and any(word.startswith(("-i", "-pi", "--in-place")) for word in words):
+        return paths[1:]
+    return paths[-1:] if program in ("cp", "ln", "install", "rsync") else ()
+
+
+def _git(action: str, arguments: Sequence[str]) -> Danger | None:
+    marks, paths = ["git", action], operands(arguments)
+    if action in ("push", "clean", "rm") and _flag(arguments, "-n --dry-run --cached"):
+        return None
+    if action == "push":
+        mark = _flag(arguments, _FORCED_PUSH) or next((path for path in paths if path.startswith(("+", ":"))), None)
+        return Danger("overwrites or deletes commits on a remote", [*marks, mark]) if mark else None
+    if action == "clean":
+        return Danger("deletes untracked files in", marks, ["."] if _flag(arguments, "-e --exclude") else paths or ["."])
+    if action == "rm" and (mark := _flag(arguments, "-f --force")):
+        return Danger("deletes, with any uncommitted changes,", [*marks, mark], paths, spares_named=True)
+    if action == "worktree" and paths[:1] == ["remove"] and (mark := _flag(arguments, "-f --force")):
+        return Danger("deletes, with any uncommitted changes,", [*marks, mark], paths[1:])
+    if action == "branch" and _flag(arguments, "-d --delete") and (mark := _flag(arguments, "-f --force")):
+        return Danger(_GIT[action][1], [*marks, mark], local=True)
+    if action in _GIT:
+        needed, effect = _GIT[action]
+        if mark := _flag(arguments[:1] if action in ("stash", "reflog") else arguments, needed) if needed else action:
+            return Danger(effect, [*marks, mark], local=True)
+    if action == "restore" and (_flag(arguments, "-W --worktree") or not _flag(arguments, "-S --staged")):
+        return Danger("discards uncommitted changes in", marks, paths, spares_named=True)
+    if action == "checkout" and ("--" in arguments or "." in arguments):
+        mark = "--" if "--" in arguments else "."
+        paths = list(arguments[arguments.index("--") + 1 :]) if mark == "--" else ["."]
+        return Danger("discards uncommitted changes in", [*marks, mark], paths, spares_named=True)
+    return None
+
+
+def _flag(arguments: Sequence[str], spellings: str) -> str | None:
+    """The word that holds one of the flags: alone, among other letters, or with a value."""
+    wanted = spellings.split()
+    letters = {flag[1] for flag in wanted if len(flag) == 2}
+    for word in arguments:
+        if word == "--":
+            break
+        bundled = word[:1] == "-" and word[1:].isalpha() and letters & {*word}
+        if bundled or word in wanted or word.partition("=")[0] in wanted:
+            return word
+    return None

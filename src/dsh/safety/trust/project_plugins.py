@@ -1,0 +1,55 @@
+"""A project's own plugins, named in `.dsh/cordis.patch.yml`. Once trusted, they run in each of its agents' scopes."""
+
+import asyncio
+import os
+
+from cordis import Context, CordisError, Next
+from dsh.core.agent import AGENT_CREATED, AGENTS, PRE_STEP, Agent, Proposal, Reject
+from dsh.core.llm import UserMessage
+from dsh.launch import HOST
+from dsh.safety.trust import TRUST, TRUST_CHANGED, Content
+
+inject = [HOST, AGENTS, TRUST]
+
+PATCH = ".dsh/cordis.patch.yml"
+_MOUNTED = "project-plugins"
+
+
+def apply(ctx: Context) -> None:
+    trust = ctx[TRUST]
+
+    async def find(workspace: str) -> list[Content]:
+        # Plugins run in this process, so they come from this machine's files, wherever the agent works.
+        if not os.path.exists(f"{workspace}/{PATCH}"):
+            return []
+        from dsh.safety.trust.mounting import gather
+
+        return [await asyncio.to_thread(gather, workspace, PATCH)]
+
+    async def update(agent: Agent, *, may_ask: bool = False) -> None:
+        if _MOUNTED not in agent.cache and not os.path.exists(f"{agent.session.cwd}/{PATCH}"):
+            return
+        from dsh.safety.trust.mounting import Mounted
+
+        mounted: Mounted = agent.cache.setdefault(_MOUNTED, Mounted(ctx, agent))
+        try:
+            content = next(iter(await find(agent.session.cwd)), None)
+            allowed = content and (await trust.require(agent, content) if may_ask else trust.state(content) == "trusted")
+            await mounted.switch_to(content if allowed else None)
+        except CordisError as error:
+            await mounted.switch_to(None)
+            mounted.complain(str(error))
+
+    async def before_step(proposal: Proposal, next: Next[list[UserMessage] | Reject]) -> list[UserMessage] | Reject:
+        if proposal.step.number == 1:
+            await update(proposal.step.agent, may_ask=True)
+        return await next()
+
+    async def changed(path: str) -> None:
+        for agent in ctx[AGENTS]:
+            await update(agent)
+
+    trust.find_with(ctx, "plugins", find)
+    ctx.on(AGENT_CREATED, update)
+    ctx.on(PRE_STEP, before_step, priority=100)
+    ctx.on(TRUST_CHANGED, changed)
