@@ -11,6 +11,7 @@ from dsh.core.session import SESSIONS
 from dsh.core.session.events import NOTICE
 from dsh.launch import HOST
 from dsh.safety.approval import APPROVAL_REQUEST, Answer
+from dsh.safety.rules import RULES
 from dsh.safety.sandbox import SANDBOX
 from dsh.testing.model import Step
 
@@ -66,6 +67,7 @@ def rig(boot, dsh_env):
     async def start(patch="", env=(), workspace=None):
         dsh_env.update(env)
         booted = await boot(patch)
+        booted[RULES].allow_for_run(booted.ctx, ["bash"])  # What is tested here comes after the rules.
         return Box(booted, await booted.new_agent(workspace))
 
     return start

@@ -9,7 +9,8 @@ from dsh.core.llm import text_of
 from dsh.core.prompt import PROMPT
 from dsh.core.settings import SETTINGS
 from dsh.core.tools import ToolError
-from dsh.safety.approval import APPROVAL, APPROVAL_STANDING
+from dsh.safety.approval import APPROVAL
+from dsh.safety.rules import RULES
 from dsh.safety.sandbox import SANDBOX, Limit
 
 
@@ -43,7 +44,7 @@ async def test_an_unknown_permission_lists_the_known_ones(box):
 
 
 async def test_a_standing_grant_needs_no_asking(box):
-    box.ctx.on(APPROVAL_STANDING, lambda need: need.rule == "network")
+    box.ctx[RULES].allow_for_run(box.ctx, ["network"])
     assert (await box.policy()).network
     assert await box.bash("echo ran", sandbox_permissions="network") == "ran"
     assert box.asked == []
@@ -51,7 +52,7 @@ async def test_a_standing_grant_needs_no_asking(box):
 
 async def test_a_limit_binds_grants_approvals_and_subagents(box):
     box.approve()
-    box.ctx.on(APPROVAL_STANDING, lambda need: True)
+    box.ctx[RULES].allow_for_run(box.ctx, ["network", "workspace-write", "danger-full-access"])
     lift = box.ctx[SANDBOX].limit(box.agent.ctx, "plan", lambda agent: Limit("read-only", "plan mode is on."))
     for each in (box, await box.another(parent=box.agent.session)):
         assert "Read-only file system" in await each.bash("touch made")
@@ -116,11 +117,12 @@ async def test_a_forged_pointer_opens_no_other_repository(box, tmp_path):
         assert not any(str(other) in path for path in (await (await box.another()).policy()).writable)
 
 
-async def test_the_temporary_folder_is_private_and_ends_with_the_session(box):
+async def test_the_temporary_folder_is_private_and_goes_if_it_is_empty(box):
     temp = Path((await box.policy()).temp)
     assert temp.stat().st_mode & 0o777 == 0o700
     await box.bash("touch /tmp/mine")
     assert "No such file" in await (await box.another()).bash(f"ls /tmp/mine {temp}/mine")
+    await box.bash("rm /tmp/mine")
     await box.agent.dispose()
     assert not temp.exists()
 

@@ -86,6 +86,8 @@ class Steps:
             agent.inbox.remove(claimed)
             return EndReason("completed")
 
+        if (schemas := self._tools.schemas(agent)) is not proposal.header.tools:  # A listener has mounted plugins.
+            proposal = replace(proposal, header=Header(model, await self._prompt.system(agent), schemas))
         news = await self._prompt.news(step)
         turn.steps += 1
         agent.session.append(STEP_START, StepMark(turn.number, step.number))

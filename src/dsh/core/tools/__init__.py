@@ -43,6 +43,9 @@ class Tools(Protocol):
 
     def offered(self, agent: Agent) -> Mapping[str, Tool]: ...
 
+    def names(self) -> Collection[str]:
+        """Of the tools that are registered for every agent."""
+
     def schemas(self, agent: Agent) -> list[ToolSchema]:
         """The same list object until a registration changes."""
 

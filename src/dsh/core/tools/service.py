@@ -63,6 +63,9 @@ class ToolService(Service):
     def offered(self, agent: Agent) -> Mapping[str, Tool]:
         return {name: entry.value for name, entry in self._offer(agent).entries.items()}
 
+    def names(self) -> Collection[str]:
+        return self._tools.visible().keys()
+
     def schemas(self, agent: Agent) -> list[ToolSchema]:
         return self._offer(agent).schemas
 

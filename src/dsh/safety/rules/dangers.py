@@ -101,7 +101,9 @@ def _git(action: str, arguments: Sequence[str]) -> Danger | None:
         mark = _flag(arguments, _FORCED_PUSH) or next((path for path in paths if path.startswith(("+", ":"))), None)
         return Danger("overwrites or deletes commits on a remote", [*marks, mark]) if mark else None
     if action == "clean":
-        return Danger("deletes untracked files in", marks, ["."] if _flag(arguments, "-e --exclude") else paths or ["."])
+        return Danger(
+            "deletes untracked files in", marks, ["."] if _flag(arguments, "-e --exclude") else paths or ["."]
+        )
     if action == "rm" and (mark := _flag(arguments, "-f --force")):
         return Danger("deletes, with any uncommitted changes,", [*marks, mark], paths, spares_named=True)
     if action == "worktree" and paths[:1] == ["remove"] and (mark := _flag(arguments, "-f --force")):

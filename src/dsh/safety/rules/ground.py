@@ -35,7 +35,8 @@ class Ground:
         policy = self.policy
         if inside(path, [policy.temp]) or (policy.cache and inside(path, [policy.cache])):
             return True
-        return path.startswith(_SHARED_TEMP) and not inside(path, policy.host_tmp)
+        kept = [policy.workspace, policy.user_home, *policy.host_tmp]
+        return path.startswith(_SHARED_TEMP) and not inside(path, kept) and not any(inside(k, [path]) for k in kept)
 
     async def is_temporary(self, moves: Sequence[Move]) -> bool:
         places = await self._places(moves)
@@ -57,7 +58,9 @@ class Ground:
             return not is_generated(basename(word))
         if await self._receives_users_files(patterns):
             return True
-        patterns = [p for p in patterns if not (is_generated(basename(p)) and inside(normpath(p), self.policy.writable))]
+        patterns = [
+            p for p in patterns if not (is_generated(basename(p)) and inside(normpath(p), self.policy.writable))
+        ]
         if (paths := await self._expanded(patterns)) is None:
             return True
         named = spares_named and not unknown and "*" not in word and "?" not in word
@@ -69,7 +72,9 @@ class Ground:
     async def _is_precious(self, path: str, named: bool) -> bool:
         # Deleting a link deletes nothing behind it, unless the path goes on through it.
         through = basename(path) in ("", ".", "..")
-        path = await self._look.resolve(path) if through else join(await self._look.resolve(dirname(path)), basename(path))
+        path = (
+            await self._look.resolve(path) if through else join(await self._look.resolve(dirname(path)), basename(path))
+        )
         if not (kind := await self._look.kind_alone(path)) or self.in_temp(path):
             return False
         ours = inside(path, [self.policy.workspace])

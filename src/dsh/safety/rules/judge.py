@@ -55,7 +55,9 @@ class Judge:
             return rule.covers(words) or rule.covers(plain)
 
         def perhaps(rule: Rule) -> bool:
-            return not (run.incidental and rule == _EVERY_COMMAND) and (surely(rule) or rule.covers(plain, perhaps=True))
+            return not (run.incidental and rule == _EVERY_COMMAND) and (
+                surely(rule) or rule.covers(plain, perhaps=True)
+            )
 
         if denied := book.first("deny", "bash", surely):
             raise forbidden(str(denied))
@@ -72,7 +74,9 @@ class Judge:
         if book.limits_paths and plain[0] not in ("echo", "printf"):
             written = written_by(plain)
             for word in words[1:]:
-                await self._path(word.partition("=")[2] if word[:1] == "-" else word, run.moves, writing=word in written)
+                await self._path(
+                    word.partition("=")[2] if word[:1] == "-" else word, run.moves, writing=word in written
+                )
 
     async def _danger(self, run: Run, danger: Danger) -> None:
         effect = danger.effect
@@ -86,7 +90,9 @@ class Judge:
             names = ["paths that are not known before it runs" if UNKNOWN in path else path for path in lost]
             effect += f" {', '.join(list(dict.fromkeys(names))[:5])}" + " and more" * (len(lost) > 5)
         remedy = _exact(run.words)
-        self._concerns.add(f"This {effect}.".replace("in ..", "in this folder."), remedy if remedy and _names(remedy, danger) else None)
+        self._concerns.add(
+            f"This {effect}.".replace("in ..", "in this folder."), remedy if remedy and _names(remedy, danger) else None
+        )
 
     async def _path(self, word: str, moves: Sequence[Move], *, writing: bool, blanket: Rule | None = None) -> None:
         """`blanket` asks about any file that is written, so that allowing `ls` does not allow `ls > notes`."""

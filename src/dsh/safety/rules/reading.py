@@ -233,7 +233,9 @@ class Reading:
         elif program in ("cd", "pushd", "popd"):
             self.runs.append(Run(words, self._moves, incidental=True))
             target = next(iter(operands(words[1:])), "~")
-            self._moves = self._moves[:-1] if program == "popd" or target == "-" else (*self._moves, Move(target, "tried"))
+            self._moves = (
+                self._moves[:-1] if program == "popd" or target == "-" else (*self._moves, Move(target, "tried"))
+            )
             return
         elif program in ("read", "mapfile", "readarray", "getopts"):
             self._words.forget(words[1:])

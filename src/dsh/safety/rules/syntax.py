@@ -69,7 +69,9 @@ def parse(text: str) -> Rule:
     if name == "bash":
         return Rule("bash", _words(text, inner))
     if name == "site":
-        if not (host := host_name(inner)) or not re.fullmatch(r"\*|(\*\.)?[\w-]+(\.[\w-]+)*|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*", host):
+        if not (host := host_name(inner)) or not re.fullmatch(
+            r"\*|(\*\.)?[\w-]+(\.[\w-]+)*|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*", host
+        ):
             raise RuleError(f"'{text}' needs a host alone, such as site(example.com) or site(*.example.com)")
         inner = host
     return Rule(_KINDS[name], (inner,))

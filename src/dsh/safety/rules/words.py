@@ -69,7 +69,9 @@ class Words:
                 return self._variable(name[1] or name[2], moved) if name else UNKNOWN
             case "command_substitution":
                 inner = text.strip().strip("$()`").strip()
-                if re.fullmatch(r"mktemp(?: -[dqt]+)*(?: --directory| --suffix[= ]\S+| -t [\w.-]+| /tmp/[\w.-]+)*", inner):
+                if re.fullmatch(
+                    r"mktemp(?: -[dqt]+)*(?: --directory| --suffix[= ]\S+| -t [\w.-]+| /tmp/[\w.-]+)*", inner
+                ):
                     return FRESH
                 if which := re.fullmatch(r"(?:which|command -v) ([\w.-]+)", inner):
                     return which[1]
@@ -109,7 +111,9 @@ def _alternatives(word: str) -> list[str]:
     while pending:
         current = pending.pop()
         if braces := re.search(r"\{([^{},]*,[^{}]*)\}", current):
-            pending += [current[: braces.start()] + part + current[braces.end() :] for part in braces[1].split(",")[::-1]]
+            pending += [
+                current[: braces.start()] + part + current[braces.end() :] for part in braces[1].split(",")[::-1]
+            ]
         else:
             done.append(re.sub(r"\{\w+\.\.\w+\}", "*", current))
         if len(done) + len(pending) > _MAX_ALTERNATIVES:

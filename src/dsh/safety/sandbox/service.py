@@ -13,7 +13,18 @@ from dsh.core.tools import Ask, Call, ToolError
 from dsh.core.ui import Card
 from dsh.launch import HOST
 from dsh.safety.approval import APPROVAL
-from dsh.safety.sandbox import GRANTS, MODES, SANDBOX, SANDBOX_MODE, SANDBOX_PRIVATE_TMP, Limit, Mode, ModeSet, Policy, inside
+from dsh.safety.sandbox import (
+    GRANTS,
+    MODES,
+    SANDBOX,
+    SANDBOX_MODE,
+    SANDBOX_PRIVATE_TMP,
+    Limit,
+    Mode,
+    ModeSet,
+    Policy,
+    inside,
+)
 from dsh.safety.sandbox.layout import SandboxSettings
 from dsh.safety.sandbox.places import Places
 from dsh.world.fs import FS
@@ -63,7 +74,9 @@ class SandboxService(Service):
     async def policy(self, agent: Agent) -> Policy:
         return await self._policy(agent, self.mode(agent), self._grants(agent))
 
-    async def widen(self, call: Call, permissions: str | None, justification: str | None, card: Card, also: Ask | None = None) -> Policy:
+    async def widen(
+        self, call: Call, permissions: str | None, justification: str | None, card: Card, also: Ask | None = None
+    ) -> Policy:
         agent = call.agent
         mode, grants = self.mode(agent), self._grants(agent)
         held = {*MODES[: MODES.index(mode) + 1], *grants}

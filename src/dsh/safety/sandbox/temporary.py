@@ -45,11 +45,14 @@ async def leave_temp(fs: FileSystem, temp: str) -> None:
     """Remove the folder if it is empty; otherwise keep it, and remove old ones."""
     with suppress(OSError):  # What cannot be removed is left to the system's own cleaning.
         if not await fs.entries(temp):
-            return await fs.remove(temp)
+            await fs.remove(temp)
+            return
         base = dirname(temp)
         others = {join(base, name) for name in await fs.entries(base) if re.fullmatch(_NAME, name)} - {temp}
         stats = (await fs.glance((), others)).stats.items()
-        ages = [(time.time() - stat.modified, path) for path, stat in stats if isinstance(stat, Stat) and _is_ours(stat)]
+        ages = [
+            (time.time() - stat.modified, path) for path, stat in stats if isinstance(stat, Stat) and _is_ours(stat)
+        ]
         for rank, (age, path) in enumerate(sorted(ages), 1):
             if age > (_LONGEST if rank < _KEPT else _SHORTEST):
                 with suppress(OSError):

@@ -34,7 +34,9 @@ def gather(workspace: str, name: str) -> Content:
             files[str(path)] = path.read_bytes()
     except OSError as error:
         raise CordisError(f"{error.filename} cannot be read: {error.strerror}.") from None
-    cards: list[Card] = [TextCard(f"--- {Path(path).relative_to(root)}\n{_shown(data)}") for path, data in files.items()]
+    cards: list[Card] = [
+        TextCard(f"--- {Path(path).relative_to(root)}\n{_shown(data)}") for path, data in files.items()
+    ]
     return Content("plugins", str(patch), files, _EFFECT, cards)
 
 

@@ -38,7 +38,7 @@ def apply(ctx: Context) -> None:
         known: tuple[int, list[tuple[Content, dict[str, str]]]] | None = agent.cache.get("project-env")
         if not known or known[0] != turn:
             policy, own = await ctx[SANDBOX].policy(agent), ctx[SUBPROCESS].environment()
-            found = [(each, *each.files.items()) for each in await find(policy.workspace)]
+            found = [(each, file) for each in await find(policy.workspace) for file in each.files.items()]
             usable = [(each, _variables(data, own)) for each, (path, data) in found if not policy.hides(path)]
             known = agent.cache["project-env"] = turn, usable
         return known[1]

@@ -34,7 +34,9 @@ def apply(ctx: Context) -> None:
         mounted: Mounted = agent.cache.setdefault(_MOUNTED, Mounted(ctx, agent))
         try:
             content = next(iter(await find(agent.session.cwd)), None)
-            allowed = content and (await trust.require(agent, content) if may_ask else trust.state(content) == "trusted")
+            allowed = content and (
+                await trust.require(agent, content) if may_ask else trust.state(content) == "trusted"
+            )
             await mounted.switch_to(content if allowed else None)
         except CordisError as error:
             await mounted.switch_to(None)

@@ -14,7 +14,9 @@ def describe(trust: Trust, found: Iterable[Content]) -> list[Card]:
     cards: list[Card] = []
     for content in found:
         heading = f"{content.path}: {_STATES[state := trust.state(content)]}."
-        cards += [TextCard(heading)] if state == "trusted" else [TextCard(f"{heading} {content.effect}"), *content.cards]
+        cards += (
+            [TextCard(heading)] if state == "trusted" else [TextCard(f"{heading} {content.effect}"), *content.cards]
+        )
     return cards
 
 
