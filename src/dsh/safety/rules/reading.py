@@ -20,6 +20,8 @@ MAX_COMMANDS, MAX_DEPTH = 5000, 150
 _MAX_PASSES = 20
 _BRANCHING = {"if_statement", "while_statement", "case_statement", "c_style_for_statement", "function_definition"}
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
+#: A `cd` that follows only these is taken to have run.
+_RELIABLE = {"cd", "pushd", "mkdir", "mktemp"}
 #: Setting one of these changes what an allowed program does.
 _STEERING = r"PATH|BASH_ENV|ENV|IFS|HOME|\w*PAGER|\w*EDITOR|(?:LD|DYLD|GIT)_\w+"
 
@@ -140,6 +142,7 @@ class Reading:
             chain.insert(0, (parts[1].type, parts[-1]))
             node = parts[0]
         start = firm = len(self._moves)
+        first = len(self.runs)
         self._visit(node)
         head = len(self._moves)
         for index, (operator, right) in enumerate(chain):
@@ -155,7 +158,7 @@ class Reading:
                 self._mark(start, "tried", "sure")
                 firm = head = len(self._moves)
         self._mark(firm, "sure", "tried")
-        if head < len(self._moves) and not all(run.incidental or run.words[0] == "mkdir" for run in self.runs):
+        if head < len(self._moves) and any(run.words[0] not in _RELIABLE for run in self.runs[first:]):
             self._mark(head, "tried", "maybe")
 
     def _mark(self, since: int, old: str, new: Literal["sure", "tried", "maybe"]) -> None:
