@@ -28,7 +28,7 @@ model: drill/small
 providers:
   drill:
     baseUrl: URL
-    api: messages
+    format: messages
     keyName: DEEPSEEK_API_KEY
     models: {{ small: {{ contextWindow: {WINDOW}, maxOutput: 1000 }} }}
 """

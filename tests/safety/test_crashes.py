@@ -18,7 +18,8 @@ def test_a_killed_session_resumes_whole():
 
 
 @pytest.mark.parametrize("room", [10, 1500, 12_000, 12_400, 12_800])
-def test_a_full_disk_is_a_clear_error_and_nothing_runs_unlogged(cli, home, workspace, room):
+def test_a_full_disk_is_a_clear_error_and_nothing_runs_unlogged(cli, home, workspace, dsh_env, room):
+    dsh_env["PYTHONDONTWRITEBYTECODE"] = "1"  # Under the limit, Python would leave cut-off bytecode behind.
     steps = [Step(calls=[("bash", {"command": f"echo {number} >> ran"})]) for number in range(20)]
     (workspace / "ran").touch()
     full = cli(
