@@ -16,7 +16,8 @@ from typing import BinaryIO
 import msgspec
 
 from dsh.core.data import encode
-from dsh.core.session.events import FORMAT_VERSION, NOTICE, Event, Notice, SessionHeader
+from dsh.core.session import events as core_events
+from dsh.core.session.events import FORMAT_VERSION, NOTICE, Event, EventType, Notice, SessionHeader
 from dsh.core.session.lock import Lock
 from dsh.core.session.store import NewerFormatError, SessionError
 
@@ -225,7 +226,11 @@ def _salvage(lines: Iterable[bytes], lost: list[int]) -> Iterator[Event]:
 def _readable(line: bytes) -> Event | None:
     try:
         line.decode()
-        return _decode(line)
+        event = _decode(line)
+        for kind in vars(core_events).values():
+            if isinstance(kind, EventType):
+                kind.match(event)  # Damage can leave valid JSON that lacks a field.
+        return event
     except _UNREADABLE:
         return None
 
