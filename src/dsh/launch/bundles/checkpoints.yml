@@ -1,2 +1,5 @@
 # Undoing turns.
-patch: []
+patch:
+  - insert:
+      - { id: checkpoints, name: dsh.features.checkpoints.service }
+      - { id: rewind, name: dsh.features.checkpoints.commands }
