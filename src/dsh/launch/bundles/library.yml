@@ -1,2 +1,4 @@
 # Titles, search and export of sessions.
-patch: []
+patch:
+  - insert:
+      - { id: library, name: dsh.features.library.service }

@@ -1,0 +1,1 @@
+"""`dsh sessions`: the library, from the command line."""
