@@ -14,6 +14,7 @@ from dsh.core.session import SESSIONS
 from dsh.core.session.events import TOOL_RESULT
 from dsh.core.tools import TOOLS, tool
 from dsh.features.checkpoints import CHECKPOINT_OPENED, CHECKPOINTS, CheckpointError
+from dsh.safety.approval import Answer
 from dsh.safety.sandbox import SANDBOX
 from dsh.testing.model import Step
 
@@ -23,6 +24,7 @@ def bash(command):
 
 
 async def turn(dsh, command, prompt=""):
+    dsh.answer(Answer("allowed-once"))
     run = await dsh.run(bash(command), Step(text="Done."), prompt=prompt)
     assert run.results[0].card.exit_code == 0, run.results[0].text
     return run
