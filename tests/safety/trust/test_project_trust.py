@@ -135,3 +135,12 @@ async def test_another_kind_of_content_joins(boot, workspace):
     assert not await dsh[TRUST].require(agent, content)
     await dsh[COMMANDS].run(agent, "/trust --yes")
     assert await dsh[TRUST].require(agent, content)
+
+
+async def test_a_trusted_plugin_that_fails_is_named_in_the_turn(boot, started, workspace):
+    put(workspace / ".dsh/greet.py", "def apply(ctx): raise ValueError('boom')")
+    dsh = await boot()
+    await dsh[TRUST].grant((await dsh[TRUST].found(str(workspace)))[0])
+    (notice,) = (await dsh.run(Step(text="Done."))).notices
+    assert "row 'greet'" in notice
+    assert "boom" in notice

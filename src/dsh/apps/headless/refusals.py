@@ -20,6 +20,8 @@ class Refusal(Data):
 
     def __str__(self) -> str:
         remedy = f"To allow it, add: {self.flags}" if self.flags else "It can only be approved by a person."
+        if self.tool == "bash" and not self.flags:
+            remedy = "No narrow rule covers it; --allow bash allows every command that your rules do not restrict."
         return f"refused {self.tool}: {self.reason} {remedy}"
 
 

@@ -68,7 +68,7 @@ class Reading:
 
     def _script(self, script: str) -> None:
         source = script.replace(UNKNOWN, "${__unknown}").encode(errors="replace")
-        root = parser().parse(source if source.endswith(b"\n") else source + b"\n").root_node
+        root = parser().parse(source + b"\n").root_node
         if root.has_error:
             self.doubts.append("its syntax is wrong or unusual")
         self._visit(root)

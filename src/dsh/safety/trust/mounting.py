@@ -53,7 +53,8 @@ class Mounted:
         self._lock = asyncio.Lock()
         self._content: Content | None = None
         self._effect: Effect | None = None
-        self._complaints: set[str] = set()
+        #: Each problem, and whether the user has been told.
+        self._complaints: dict[str, bool] = {}
 
     async def switch_to(self, content: Content | None) -> None:
         async with self._lock:
@@ -67,9 +68,14 @@ class Mounted:
                 self._content = content
 
     def complain(self, problem: str) -> None:
-        if problem not in self._complaints:
-            self._complaints.add(problem)
-            self._agent.session.notice(f"In the project's plugins: {problem}")
+        self._complaints.setdefault(problem, False)
+
+    def tell(self) -> None:
+        """Call it in a turn: while an agent is being created, no front end is listening yet."""
+        for problem, told in self._complaints.items():
+            if not told:
+                self._agent.session.notice(f"In the project's plugins: {problem}")
+                self._complaints[problem] = True
 
     async def _mount(self, content: Content) -> None:
         host, patch = self._host, Path(content.path)

@@ -41,6 +41,8 @@ def apply(ctx: Context) -> None:
         except CordisError as error:
             await mounted.switch_to(None)
             mounted.complain(str(error))
+        if may_ask:
+            mounted.tell()
 
     async def before_step(proposal: Proposal, next: Next[list[UserMessage] | Reject]) -> list[UserMessage] | Reject:
         if proposal.step.number == 1:
