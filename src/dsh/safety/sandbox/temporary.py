@@ -44,7 +44,7 @@ async def open_temp(fs: FileSystem, session: Session, base: str) -> str:
 async def leave_temp(fs: FileSystem, temp: str) -> None:
     """Remove the folder if it is empty; otherwise keep it, and remove old ones."""
     with suppress(OSError):  # What cannot be removed is left to the system's own cleaning.
-        if not await fs.entries(temp):
+        if await _is_empty(fs, temp):
             await fs.remove(temp)
             return
         base = dirname(temp)
@@ -57,6 +57,14 @@ async def leave_temp(fs: FileSystem, temp: str) -> None:
             if age > (_LONGEST if rank < _KEPT else _SHORTEST):
                 with suppress(OSError):
                     await fs.remove(path)
+
+
+async def _is_empty(fs: FileSystem, temp: str) -> bool:
+    """Empty folders do not count: a sandbox leaves those that it has mounted on."""
+    entries = await fs.entries(temp)
+    if any(kind != "directory" for kind in entries.values()):
+        return False
+    return not entries or not any((await fs.glance([join(temp, name) for name in entries], ())).entries.values())
 
 
 def _is_ours(stat: Stat | None) -> bool:
