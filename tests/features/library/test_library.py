@@ -106,6 +106,15 @@ async def test_search_finds_parts_of_words_in_any_script_wherever_they_were_said
     assert next(dsh[SESSIONS].read(chinese).events(hit.seq)).type == "assistant/message"
 
 
+async def test_a_rare_short_word_is_found_behind_hundreds_of_sessions(boot, home):
+    dsh = await boot()
+    rare, plain = await stored(dsh, "wish", Step(text="Qz at first, and at the end 龘")), await stored(dsh, "wish")
+    for number in range(250):
+        shutil.copyfile(log_of(home, plain), log_of(home, f"copy-{number}"))
+    assert [await found(dsh, word) for word in ("龘", "QZ", "齉")] == [{rare}, {rare}, set()]
+    assert len(set(await listed(dsh))) == 252
+
+
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: b"junk" * 999, lambda data: data[:5000]])
 async def test_search_follows_a_growing_log_and_survives_a_damaged_index(boot, home, damage):
     dsh = await boot()

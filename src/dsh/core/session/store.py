@@ -48,7 +48,7 @@ class Journal(Protocol):
     def close(self) -> None: ...
 
 
-class Stored(msgspec.Struct, frozen=True):
+class Stored(msgspec.Struct, frozen=True, gc=False):
     """A session in a listing. `stamp` changes whenever the session does."""
 
     id: str

@@ -81,11 +81,8 @@ class Catalogue:
     ) -> Iterator[tuple[int, Entry]]:
         """Each with its number in the index. Titles are still to be masked and shortened."""
         labels = self._readable_labels()
-        rows = {row[0]: row for row in index.db.execute(f"SELECT {_COLUMNS} FROM sessions")}
         pinned = {session_id for session_id, label in labels.items() if label.pinned}
-        for session in sorted(stored, key=lambda each: each.id not in pinned) if pinned else stored:
-            if not (row := rows.get(session.id)):
-                continue
+        for session, row in index.rows(sorted(stored, key=lambda each: each.id not in pinned), _COLUMNS):
             _, number, prompt, folder, created, turns, parent, forked_from, state = row
             label = labels.get(session.id, UNLABELLED)
             # A log whose folder is unknown shows in every one, or its damage would go unseen.

@@ -18,6 +18,7 @@ T = TypeVar("T")
 SHIFT = 32
 #: Sessions in one transaction, which another process has to wait for.
 _BATCH = 500
+_FIRST = 200
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     BEGIN IMMEDIATE;
@@ -27,6 +28,7 @@ _SCHEMA = """
         text_stamp TEXT, next_seq INTEGER DEFAULT 0
     );
     CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5(text, tokenize = trigram, columnsize = 0);
+    CREATE VIRTUAL TABLE IF NOT EXISTS trigrams USING fts5vocab(texts, row);
     PRAGMA user_version = 1;
     COMMIT;
 """
@@ -72,6 +74,15 @@ class Index:
             with self._transaction():
                 for session in batch:
                     self._read(session, texts)
+
+    def rows(self, stored: list[Stored], columns: str) -> Iterator[tuple[Stored, Any]]:
+        """`columns` starts with `id`. Most callers want only the first few, so those are fetched on their own."""
+        first, rest = stored[:_FIRST], stored[_FIRST:]
+        for part, ids in ((first, [session.id for session in first]), (rest, [])):
+            if part:
+                only = f"WHERE id IN ({', '.join('?' * len(ids))})" if ids else ""
+                found = {row[0]: row for row in self.db.execute(f"SELECT {columns} FROM sessions {only}", ids)}
+                yield from ((session, found[session.id]) for session in part if session.id in found)
 
     def forget(self, session_ids: list[str]) -> None:
         if session_ids:

@@ -42,7 +42,7 @@ def texts(journal: Journal, since: int) -> Iterator[tuple[int, str]]:
     """Prompts, replies, calls and results, each with its `seq`. What plugins add to every session is left out."""
     for event in journal.read([USER_MESSAGE.name, ASSISTANT_MESSAGE.name, TOOL_RESULT.name], since):
         if text := _text(event, journal):
-            yield event.seq, text.replace("\0", " ")
+            yield event.seq, text.replace("\0", " ") + "  "  # So that each character starts a trigram.
 
 
 def _text(event: Event, journal: Journal) -> str:
