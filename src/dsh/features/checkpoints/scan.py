@@ -10,6 +10,7 @@ from contextlib import suppress
 from dsh.features.checkpoints import CheckpointError
 from dsh.features.checkpoints.config import MB, Config
 from dsh.features.checkpoints.git import Git, TooLargeError, records, to_text
+from dsh.safety.sandbox import Policy
 from dsh.world.fs import FileSystem, Stat
 
 _STATUS = ("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames", "--ignore-submodules=all")
@@ -23,9 +24,9 @@ _CLOSED_FOLDER = re.compile(rb"could not open directory '(.*?)': ", re.DOTALL)
 
 
 class Scan:
-    def __init__(self, git: Git, fs: FileSystem, config: Config, root: str, index: str, hidden: list[str]) -> None:
+    def __init__(self, git: Git, fs: FileSystem, config: Config, policy: Policy, index: str, hidden: list[str]) -> None:
         self._git, self._fs, self._config = git, fs, config
-        self._root, self._index, self._hidden = root, index, hidden
+        self._policy, self._root, self._index, self._hidden = policy, policy.workspace, index, hidden
         #: What is there and not in the index, with the reason.
         self.left_out = {path + end: "secret" for path in hidden for end in ("", "/")}
         #: The size of the files that were new or had changed.
@@ -37,7 +38,9 @@ class Scan:
         found, gone = await self._survey()
         sizes: dict[str, int] = {}
         for path, stat in found.items():
-            if stat.size > self._config.max_file_mb * MB:
+            if self._policy.hides(f"{self._root}/{path}"):  # By a rule, which git was not told of.
+                self.left_out[path] = "secret"
+            elif stat.size > self._config.max_file_mb * MB:
                 self.left_out[path] = "too large"
             else:
                 sizes[path] = stat.size

@@ -47,11 +47,11 @@ class Store:
         async with self._lock:
             created = await self._create()
             try:
-                return await self._snapshot(hidden, created)
+                return await self._snapshot(policy, hidden, created)
             except TooLargeError:
                 raise
             except CheckpointError:  # The index may have been damaged, or a file changed under git's hands.
-                return await self._snapshot(hidden, True)
+                return await self._snapshot(policy, hidden, True)
 
     async def left_out(self, snapshot: Snapshot) -> dict[str, str]:
         if not snapshot.left_out:
@@ -120,9 +120,9 @@ class Store:
             await self.fs.remove(draft)
         return True
 
-    async def _snapshot(self, hidden: list[str], afresh: bool) -> Snapshot:
+    async def _snapshot(self, policy: Policy, hidden: list[str], afresh: bool) -> Snapshot:
         async with self._borrowed_index(f"index-{digest_of(records(hidden))[:8]}", afresh) as index:
-            scan = Scan(self.git, self.fs, self.config, self.workspace, index, hidden)
+            scan = Scan(self.git, self.fs, self.config, policy, index, hidden)
             await scan.run()
             tree = (await self.git("write-tree", index=index)).decode().strip()
         listed = records(f"{reason}\t{path}" for path, reason in scan.left_out.items())

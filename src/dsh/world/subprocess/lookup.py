@@ -14,7 +14,8 @@ def is_safe(program: str, policy: Policy) -> bool:
 
 async def find_safe(fs: FileSystem, subprocess: Subprocess, name: str, policy: Policy) -> str | None:
     """The resolved path of the first safe program of that name on PATH."""
-    for folder in subprocess.environment().get("PATH", "/usr/bin:/bin").split(":"):
+    usual = (await subprocess.which(name) or "").rpartition("/")[0]  # It saves a trip for each folder before it.
+    for folder in [usual, *subprocess.environment().get("PATH", "/usr/bin:/bin").split(":")]:
         if not folder.startswith("/"):
             continue
         with suppress(OSError):
