@@ -20,8 +20,9 @@ class Section(msgspec.Struct, frozen=True):
     template: bool = False
 
 
-#: Gives the fact's current text, or "" when there is nothing to say. It is asked before every step: keep it cheap.
-Fact = Callable[[Step], str | Awaitable[str]]
+#: Gives the fact's current text; "" when it does not hold, which withdraws what was told; or `None` for no news.
+#: It is asked before every step: keep it cheap.
+Fact = Callable[[Step], str | Awaitable[str | None] | None]
 
 
 class Prompt(Protocol):

@@ -43,10 +43,11 @@ class PromptService(Service):
         news = []
         for name, entry in self._facts.visible(session.id).items():
             source = Source("fact", name)
-            told = session.surface.latest_from(source)
-            text = await _current(entry, step) or (_WITHDRAWN.format(name=name) if told else "")
-            content = Text(f"<{name}>\n{text}\n</{name}>")
-            if text and not (told and (told.content == [content] or told.content == [session.as_logged(content)])):
+            text, told = await _current(entry, step), session.surface.latest_from(source)
+            if text is None or not (text or told):
+                continue
+            content = Text(f"<{name}>\n{text or _WITHDRAWN.format(name=name)}\n</{name}>")
+            if not (told and (told.content == [content] or told.content == [session.as_logged(content)])):
                 news.append(UserMessage([content], source))
         return news
 
@@ -67,7 +68,7 @@ class PromptService(Service):
         return replace(section, text=re.sub(r"\{\{\s*([\w.-]+)\s*\}\}", value, section.text))
 
 
-async def _current(entry: Entry[Fact], step: Step) -> str:
+async def _current(entry: Entry[Fact], step: Step) -> str | None:
     try:
         text = entry.value(step)
         return await text if inspect.isawaitable(text) else text

@@ -29,6 +29,7 @@ class _Offer(msgspec.Struct):
 
     tools: object
     masks: object
+    withheld: list[str]
     entries: dict[str, Entry[Tool]]
     schemas: list[ToolSchema]
 
@@ -76,13 +77,16 @@ class ToolService(Service):
     def _offer(self, agent: Agent) -> _Offer:
         tools, masks = self._tools.visible(agent.id), self._masks.visible(agent.id)
         offer: _Offer | None = agent.cache.get(TOOLS.name)
-        if not (offer and offer.tools is tools and offer.masks is masks):
+        withheld = [name for name, entry in tools.items() if entry.value.when and not entry.value.when(agent)]
+        if not (offer and offer.tools is tools and offer.masks is masks and offer.withheld == withheld):
             entries = {
                 name: tools[name]
                 for name in [*self._config.order, *tools]
-                if name in tools and (tools[name].owner.scope or all(mask.value(name) for mask in masks.values()))
+                if name in tools
+                and name not in withheld
+                and (tools[name].owner.scope or all(mask.value(name) for mask in masks.values()))
             }
-            offer = _Offer(tools, masks, entries, [entry.value.schema for entry in entries.values()])
+            offer = _Offer(tools, masks, withheld, entries, [entry.value.schema for entry in entries.values()])
             agent.cache[TOOLS.name] = offer
         return offer
 

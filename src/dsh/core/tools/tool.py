@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack, overload
 
 import msgspec
 
+from dsh.core.agent import Agent
 from dsh.core.data import Json
 from dsh.core.llm import ToolSchema
 from dsh.core.tools.calls import Call, Result
@@ -37,6 +38,10 @@ class Tool(msgspec.Struct, frozen=True, eq=False):
     parallel: bool | Callable[[Arguments], bool] = False
     #: Changes nothing outside the session. Others wait for the log to reach the disk first.
     read_only: bool = False
+    #: Whatever it changes is bound by the sandbox's mode, so it is as harmless as that mode.
+    confined: bool = False
+    #: Whether an agent is offered it, for a tool that may have nothing behind it. It is asked at every step.
+    when: Callable[[Agent], bool] | None = None
     #: Seconds.
     timeout: float | None = None
     #: Off for a tool that pages its own output, so that a large result is not moved to a file.
@@ -60,6 +65,8 @@ class ToolOptions(TypedDict, total=False):
     finalize: Callable[[Call, Result], Result]
     parallel: bool | Callable[[Arguments], bool]
     read_only: bool
+    confined: bool
+    when: Callable[[Agent], bool]
     timeout: float
     spill: bool
 

@@ -10,7 +10,7 @@ from cordis import Context
 from cordis.timers import interval
 from dsh.core.session import SESSION_EVENT, Logged
 from dsh.core.tools import TOOLS_PROGRESS
-from dsh.core.ui import DiffCard, TerminalCard, printable
+from dsh.core.ui import DiffCard, ListCard, TerminalCard, printable
 from dsh.core.ui.transcript import CallItem, EndItem, NoticeItem, ReplyItem, RetryItem, Transcript
 
 if TYPE_CHECKING:
@@ -98,6 +98,9 @@ class Progress:
                 self.line(f"    {line[:MAX_WIDTH]}", _DIFF_STYLES.get(line[:1], "dim"))
             if len(lines) > MAX_DIFF_LINES:
                 self.line(f"    ({len(lines) - MAX_DIFF_LINES} more lines)", "dim")
+        elif isinstance(card, ListCard) and item.view.kind == "think":
+            for entry in card.items:
+                self.line(f"    {entry[:MAX_WIDTH]}", "dim")
         elif failed or isinstance(card, TerminalCard):
             for line in filter(str.strip, item.output.rstrip().split("\n")[-MAX_OUTPUT_LINES:]):
                 self.line(f"    {line[: 2 * MAX_WIDTH]}", "dim")

@@ -4,3 +4,5 @@ preload: [aiohttp]
 patch:
   - insert:
       - { id: headless, name: dsh.apps.headless.app, required: true }
+  # The process ends with the task, so nothing could be delivered later.
+  - { id: schedules, disabled: true }

@@ -3,14 +3,16 @@
 import asyncio
 import signal
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import msgspec
 
-from cordis import Context, Options
+from cordis import Context, Disposer, Options
 from dsh.core.data import new_id
-from dsh.core.tools import TOOLS, Call, Named, Result, tool
+from dsh.core.tools import TOOLS, Call, Named, Result, Tool, ToolError, tool
 from dsh.core.ui import CallView, TerminalCard
+from dsh.features.jobs import JOBS, Ending, JobOutput, Jobs
 from dsh.safety.credentials import CREDENTIALS
 from dsh.safety.rules import RULES, Script
 from dsh.safety.sandbox import SANDBOX, Justification, Permissions, Policy
@@ -36,13 +38,14 @@ class Config(Options):
 
 
 def apply(ctx: Context, config: Config) -> None:
-    @tool(view=lambda arguments: CallView(arguments["command"], "execute"), spill=False)
+    @tool(view=lambda arguments: CallView(arguments["command"], "execute"), spill=False, confined=True)
     async def bash(
         call: Call,
         command: str,
         description: Annotated[str | None, "What it does, in a few words."] = None,
         timeout_ms: Annotated[int | None, Named("timeoutMs")] = None,
         workdir: str | None = None,
+        run_in_background: Annotated[bool, "Start it as a job, with no timeout. You are told when it ends."] = False,
         sandbox_permissions: Permissions = None,
         justification: Justification = None,
     ) -> Result:
@@ -53,15 +56,60 @@ def apply(ctx: Context, config: Config) -> None:
         permissions = sandbox_permissions if ctx[SHELL].confines else None
         ask = await ctx[RULES].review(call, Script(command, workdir))
         policy = await ctx[SANDBOX].widen(call, permissions, justification, TerminalCard(command), ask)
+        jobs = _jobs_with_room(call) if run_in_background else None
         running = await ctx[SHELL].spawn(call.agent.ctx, call, policy, await script(ctx, policy, command, workdir))
+        if jobs:
+            job = jobs.start(call.agent, command, partial(_in_background, running))
+            return Result.of(f"Started {job.state.id}.")
         limit_ms = min(timeout_ms, config.max_timeout_ms) if timeout_ms and timeout_ms > 0 else config.timeout_ms
         return await _in_foreground(call, policy, running, limit_ms, config.max_output)
 
     ctx[RULES].reviews_itself(ctx, "bash")
     offered = msgspec.structs.replace(bash, description=f"{bash.description} Default timeout: {config.timeout_ms} ms.")
-    ctx[TOOLS].register(
-        ctx, offered if ctx[SHELL].confines else offered.without("sandbox_permissions", "justification")
-    )
+    _offer(ctx, offered if ctx[SHELL].confines else offered.without("sandbox_permissions", "justification"))
+
+
+def _offer(ctx: Context, shell_tool: Tool) -> None:
+    """Register the tool, advertising `run_in_background` only while there is a jobs service."""
+    tools, foreground_only = ctx[TOOLS], shell_tool.without("run_in_background")
+    registration = tools.register(ctx, foreground_only)
+
+    def switch_to(variant: Tool) -> None:
+        nonlocal registration
+        if not registration.undone:
+            registration.undo()
+            registration = tools.register(ctx, variant)
+
+    def while_there_are_jobs(_: Context) -> Disposer:
+        switch_to(shell_tool)
+        return lambda: switch_to(foreground_only)
+
+    ctx.inject([JOBS], while_there_are_jobs)
+
+
+def _jobs_with_room(call: Call) -> Jobs:
+    if not (jobs := call.ctx.get(JOBS)):
+        raise ToolError("background jobs are switched off. Run it in the foreground.")
+    jobs.check_room(call.agent)
+    return jobs
+
+
+async def _in_background(running: Running, output: JobOutput) -> Ending:
+    """The job lasts while the command, or anything that it started, holds the output open."""
+    process = running.process
+    ending: Exit | None = None
+    survivors: list[str] = []
+    try:
+        while data := await process.stdout.read(1 << 18):
+            output.write(data)
+        ending = await process.wait()
+        survivors = await process.survivors()
+    finally:
+        if not survivors:
+            await process.stop()
+        notes = await running.review(output.tail(), ending not in (None, Exit(0)))
+        output.write("".join(f"\n[{note}]" for note in notes).encode())
+    return Ending(ending == Exit(0), _how_it_ended(ending) + (f"; {_still_running(survivors)}" if survivors else ""))
 
 
 async def _in_foreground(call: Call, policy: Policy, running: Running, limit_ms: int, max_output: int) -> Result:
@@ -88,7 +136,7 @@ async def _in_foreground(call: Call, policy: Policy, running: Running, limit_ms:
             await reader
         output = await _shown(call, policy, capture, max_output)
         if ending and ending.code != 0:
-            notes.insert(0, f"exit code {ending.code}" if ending.signal is None else _killed_by(ending.signal))
+            notes.insert(0, _how_it_ended(ending))
         notes.extend(await running.review(output, ending != Exit(0)))
         text = "\n".join(filter(None, [output.rstrip("\n"), *(f"[{note}]" for note in notes)])) or "(no output)"
         result = Result.of(text, TerminalCard(call.arguments["command"], ending.code if ending else None))
@@ -117,8 +165,10 @@ async def _shown(call: Call, policy: Policy, capture: Capture, limit: int) -> st
     return excerpt(text, limit, f"cut from {capture.size:,} bytes of output; {saved}")
 
 
-def _killed_by(number: int) -> str:
-    return f"killed by signal {number}: {signal.strsignal(number)}"
+def _how_it_ended(ending: Exit) -> str:
+    if ending.signal is None:
+        return f"exit code {ending.code}"
+    return f"killed by signal {ending.signal}: {signal.strsignal(ending.signal)}"
 
 
 def _still_running(survivors: list[str]) -> str:
