@@ -1,4 +1,5 @@
 import asyncio
+import fcntl
 import os
 
 import pytest
@@ -34,19 +35,24 @@ def notices(agent):
     return [message.content[0].text for message in said if message.source.kind == "job"]
 
 
-def is_being_read(path):
-    try:
-        os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
-    except OSError:
-        return False
-    return True
+def is_locked(path):
+    with path.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+async def output_with(app, word):
+    while word not in (result := await app.call("job_output", job_id="job-1", wait=True, timeout_ms=20)).text:
+        assert result.text.startswith("(no new output)\n[job-1 running")
+    return result.text
 
 
 async def test_a_job_gives_new_output_and_a_wait_that_times_out_leaves_it_running(app):
     assert (await app.call("bash", command=WAITER, run_in_background=True)).text == "Started job-1."
-    while "started" not in (first := await app.call("job_output", job_id="job-1", wait=True, timeout_ms=20)).text:
-        assert "no new output" in first.text
-    assert first.text == f"started\n[job-1 running: {WAITER}]"
+    assert await output_with(app, "started\n") == f"started\n[job-1 running: {WAITER}]"
     waiting, began = asyncio.ensure_future(app.call("job_output", job_id="job-1", wait=True)), app.expect(log.TOOL_CALL)
     await began
     await open_gate(app)
@@ -80,17 +86,18 @@ async def test_after_three_wakes_notices_wait_for_a_person(app):
 
 @pytest.mark.parametrize("how", ["kill", "dispose", "unload"])
 async def test_ending_a_job_ends_all_that_it_started(app, how):
-    await app.call("bash", command="(trap '' TERM; exec 3<>gate; echo up; sleep 99) & wait", run_in_background=True)
-    while "up\n" not in (await app.call("job_output", job_id="job-1", wait=True, timeout_ms=20)).text:
-        pass
+    await app.call(
+        "bash", command="(trap '' TERM; flock lock sh -c 'echo up; sleep 99') & wait", run_in_background=True
+    )
+    await output_with(app, "up\n")
     agent = await app.agent()
-    assert is_being_read(app.workspace / "gate")
+    assert is_locked(app.workspace / "lock")
     if how == "kill":
         assert "job-1 killed" in (await app.call("job_kill", job_id="job-1")).text
         assert notices(agent) == []
     else:
         await (agent.dispose() if how == "dispose" else app[LOADER].mounts["jobs"].fiber.dispose())
-    assert not is_being_read(app.workspace / "gate")
+    assert not is_locked(app.workspace / "lock")
 
 
 async def test_jobs_are_private_limited_and_gone_after_a_restart(boot):
