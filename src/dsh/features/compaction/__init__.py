@@ -4,7 +4,7 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from cordis import Key
+from cordis import Key, Serial
 from dsh.core.agent import Agent
 from dsh.core.data import Data
 from dsh.core.session import EventType
@@ -38,6 +38,19 @@ class Ended(Data):
 
 COMPACTION_START = EventType("compaction/start", Began)
 COMPACTION_END = EventType("compaction/end", Ended)
+
+
+class Summarising(msgspec.Struct, frozen=True):
+    agent: Agent
+    trigger: Trigger
+    focus: str = ""
+    #: Afterwards, the notes that now stand for the oldest messages.
+    summary: str = ""
+
+
+#: The oldest messages are about to be summarised; and they have been. Both are dispatched in the agent's scope.
+BEFORE_SUMMARY: Serial[Summarising, None] = Serial("compaction/before-summary")
+AFTER_SUMMARY: Serial[Summarising, None] = Serial("compaction/after-summary")
 
 
 class Compaction(Protocol):

@@ -17,7 +17,16 @@ from dsh.core.llm import (
     UserMessage,
 )
 from dsh.core.session.events import NOTICE, USER_MESSAGE, Notice, Span, UserSaid
-from dsh.features.compaction import COMPACTION_END, COMPACTION_START, Began, Ended, Trigger
+from dsh.features.compaction import (
+    AFTER_SUMMARY,
+    BEFORE_SUMMARY,
+    COMPACTION_END,
+    COMPACTION_START,
+    Began,
+    Ended,
+    Summarising,
+    Trigger,
+)
 from dsh.features.compaction.config import Config
 from dsh.features.compaction.meter import Meter, estimate
 from dsh.features.compaction.report import outcome
@@ -119,9 +128,11 @@ class Compactor:
         if self._pruned and trigger != "manual" and not self._too_full():
             return
         # More than one round is needed only if the history is larger than the window, as after a change of model.
-        forced = trigger != "auto"
+        forced, agent = trigger != "auto", self._step.agent
         while count := self._oldest(forced):
-            await self._summarise(count, focus)
+            await agent.ctx.serial(BEFORE_SUMMARY, Summarising(agent, trigger, focus))
+            notes = await self._summarise(count, focus)
+            await agent.ctx.serial(AFTER_SUMMARY, Summarising(agent, trigger, focus, notes))
             if not self._too_full():
                 break
             forced = False
@@ -166,8 +177,8 @@ class Compactor:
         surface = self._session.surface
         return surface.latest_from(HUMAN) or surface.latest_from(SUMMARY)
 
-    async def _summarise(self, count: int, focus: str) -> None:
-        """Replace the first `count` messages, or as many of them as one request can hold."""
+    async def _summarise(self, count: int, focus: str) -> str:
+        """Replace the first `count` messages, or as many of them as one request can hold, and give the notes."""
         limit = None
         while True:
             try:
@@ -191,6 +202,7 @@ class Compactor:
         seqs = self._session.surface.seqs
         self._session.append(USER_MESSAGE, UserSaid(summary, Span(seqs[0], seqs[count - 1])))
         self._summarised += count
+        return notes
 
     def _boundary_before(self, index: int) -> int:
         while index and isinstance(self._history[index], ToolMessage):
