@@ -35,6 +35,10 @@ class Script(msgspec.Struct, frozen=True):
 
     text: str
     workdir: str | None = None
+    #: It is typed at a program that may or may not be a shell, so syntax that is not bash's is no reason to ask.
+    loose: bool = False
+    #: Why `text` does not show all that will run. Completes "This command cannot be checked, as ...".
+    doubt: str = ""
 
 
 class Change(msgspec.Struct, frozen=True):

@@ -18,6 +18,7 @@ from dsh.safety.rules.wrappers import found_by, operands, unwrap
 #: Commands, counting each pass through a loop, and levels of nesting.
 MAX_COMMANDS, MAX_DEPTH = 5000, 150
 _MAX_PASSES = 20
+NOT_BASH = "its syntax is wrong or unusual"
 _BRANCHING = {"if_statement", "while_statement", "case_statement", "c_style_for_statement", "function_definition"}
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 #: A `cd` that follows only these is taken to have run.
@@ -70,7 +71,7 @@ class Reading:
         source = script.replace(UNKNOWN, "${__unknown}").encode(errors="replace")
         root = parser().parse(source + b"\n").root_node
         if root.has_error:
-            self.doubts.append("its syntax is wrong or unusual")
+            self.doubts.append(NOT_BASH)
         self._visit(root)
 
     def _visit(self, node: Node, redirects: Sequence[Node] = ()) -> None:
