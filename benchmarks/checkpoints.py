@@ -41,7 +41,7 @@ async def main(root: Path, model: ScriptedModel, files: int) -> None:
     env = {"PATH": os.environ["PATH"], "HOME": str(root / "user")}
     env |= {"DEEPSEEK_API_KEY": "sk-scripted-0123456789", "DEEPSEEK_BASE_URL": model.url}
     home = open_home(env)
-    async with boot(Host(home, workspace, env, "base", []), Profiles(home).rows("base", [])) as ctx:
+    async with boot(Host(home, workspace, env, "base", []), lambda: Profiles(home).compose("base")) as ctx:
         dsh = Booted(ctx, model, workspace)
         print(f"{files:,} files\nfirst snapshot: {(await turn(dsh, 0))[0]} ms")
         before, after = zip(*[await turn(dsh, number) for number in range(1, 10)], strict=True)

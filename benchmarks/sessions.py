@@ -63,7 +63,7 @@ async def report(name: str, work: Callable[[], Awaitable[list]], times: int = 7)
 
 
 async def library(home: Path, env: dict[str, str]) -> None:
-    async with boot(Host(home, home, env, "base", []), Profiles(home).rows("base", [])) as ctx:
+    async with boot(Host(home, home, env, "base", []), lambda: Profiles(home).compose("base")) as ctx:
         await report("first listing, which builds the index", ctx[LIBRARY].listing, 1)
         await report("first search, which indexes the text", lambda: ctx[LIBRARY].search("common"), 1)
         await report("listing, the first 30", lambda: ctx[LIBRARY].listing(limit=30))

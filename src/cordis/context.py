@@ -55,11 +55,17 @@ class Context:
         """Call `disposer` when this plugin unloads."""
         return self.fiber.effect(lambda: disposer, label)
 
+    def adopt(self, effect: Effect) -> Effect:
+        """Have another context's effect, such as an agent's, undone when either of the two unloads."""
+        effect.adoptions += (self.defer(effect, effect.label),)
+        return effect
+
     def spawn(self, work: Coroutine[Any, Any, T], label: str = "task") -> asyncio.Task[T]:
         """Run `work` in a task that is cancelled and awaited on unload. A failure is logged."""
 
         def stop() -> object:
-            task.cancel()
+            if not task.cancelling():  # A second cancellation would cut its clean-up short.
+                task.cancel()
             return asyncio.wait([task])
 
         def ended(_: object) -> None:

@@ -31,12 +31,14 @@ class Underway:
 class Effect:
     """Call it to undo it early. Await it to wait for an async setup, whose error is raised there."""
 
-    __slots__ = ("_cleanup", "_disposers", "_setup", "label", "owner", "undone")
+    __slots__ = ("_cleanup", "_disposers", "_setup", "adoptions", "label", "owner", "undone")
 
     def __init__(self, owner: Fiber, label: str) -> None:
         self.owner = owner
         self.label = label
         self.undone = False
+        #: The effects through which other plugins can undo this one.
+        self.adoptions: tuple[Effect, ...] = ()
         self._disposers: list[Disposer] = []
         self._setup: asyncio.Task[None] | None = None
         self._cleanup: asyncio.Task[None] | None = None
@@ -91,7 +93,8 @@ class Effect:
 
     def forget(self) -> None:
         """Take a finished effect off its owner's list without running anything."""
-        self.owner.release(self)
+        for effect in (self, *self.adoptions):
+            effect.owner.release(effect)
 
     def _keep(self, disposer: object) -> None:
         if callable(disposer):

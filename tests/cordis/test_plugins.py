@@ -156,6 +156,15 @@ async def test_disposers_of_one_effect_run_in_sequence_and_effects_overlap(root)
     assert order == ["b+", "a2+", "b-", "a2-", "a1+", "a1-"]
 
 
+@pytest.mark.parametrize("first", [0, 1])
+async def test_an_adopted_effect_ends_with_either_owner_and_leaves_both(root, first):
+    undone = []
+    owners = [await root.plugin(lambda ctx: None) for _ in range(2)]
+    owners[0].ctx.adopt(owners[1].ctx.defer(lambda: undone.append(1), "shared"))
+    await owners.pop(first).dispose()
+    assert (undone, [effect for effect in owners[0].effects if effect.label == "shared"]) == ([1], [])
+
+
 async def test_a_setup_that_raises_undoes_what_it_yielded(root):
     undone = []
 

@@ -40,6 +40,7 @@ class Document:
 
     def __init__(self, path: Path, source: bytes, layer: str = "") -> None:
         self.path = path
+        self.source = source
         #: What this file is to the user, such as "bundle base".
         self.layer = layer
         self._lines: dict[KeyPath, int] = {}

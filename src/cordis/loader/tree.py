@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from types import ModuleType
 
 import msgspec
 from msgspec.structs import replace
@@ -15,6 +17,7 @@ from cordis.fiber import FIBER_STATE, FIBER_UPDATED, Fiber, State
 from cordis.loader.modules import load_plugin
 from cordis.loader.plan import Planned, RowConfig, plan
 from cordis.loader.rows import Row
+from cordis.loader.sources import Sources
 from cordis.plugin import Plugin
 from cordis.services import Key, Realm
 
@@ -24,6 +27,7 @@ class Mount(msgspec.Struct, eq=False):
 
     planned: Planned
     plugin: Plugin | BaseException
+    module: ModuleType | None = None
     fiber: Fiber | None = None
 
     @property
@@ -66,10 +70,12 @@ class Loader:
     def __init__(self, ctx: Context, variables: Mapping[str, object]) -> None:
         self.rows: list[Row] = []
         self.mounts: dict[str, Mount] = {}
+        self.sources = Sources()
         self._ctx = ctx
         self._variables = variables
         self._by_fiber: dict[Fiber, Mount] = {}
         self._lock = asyncio.Lock()
+        ctx.defer(self.sources.close, "plugin files")
         ctx.provide(LOADER, self)
         ctx.on(FIBER_STATE, self._on_state)
         ctx.on(FIBER_UPDATED, self._on_update)
@@ -82,17 +88,24 @@ class Loader:
             await self._reconcile(wanted)
 
     async def reload(self, rows: list[Row]) -> None:
-        """Change to `rows`, touching only what differs. If a row then fails, restore the previous ones and raise."""
+        """Change to `rows`, and to plugin files as they are now, touching only what differs.
+
+        If a row then fails, the previous rows and code are restored, and this raises.
+        """
         async with self._changing():
-            previous = {key: Mount(mount.planned, mount.plugin) for key, mount in self.mounts.items()}
+            previous = {key: replace(mount, fiber=None) for key, mount in self.mounts.items()}
             known_errors = [mount.error for mount in self.mounts.values()]
-            wanted = self._prepare(rows)
-            _raise_new_failure(wanted, known_errors)
+            touched = False
             try:
-                await self._reconcile(wanted)
-                _raise_new_failure(self.mounts, known_errors)
+                with self.sources.renewing():
+                    wanted = self._prepare(rows)
+                    _raise_new_failure(wanted, known_errors)
+                    touched = True
+                    await self._reconcile(wanted)
+                    _raise_new_failure(self.mounts, known_errors)
             except CordisError:
-                await self._reconcile(previous)
+                if touched:
+                    await self._reconcile(previous)
                 raise
             self.rows = rows
 
@@ -112,18 +125,20 @@ class Loader:
 
     def _prepare(self, rows: list[Row]) -> dict[str, Mount]:
         """Import all that is new, before anything is unloaded."""
-        return {planned.key: Mount(planned, self._plugin(planned)) for planned in plan(rows, self._variables)}
+        return {planned.key: self._imported(planned) for planned in plan(rows, self._variables)}
 
-    def _plugin(self, planned: Planned) -> Plugin | BaseException:
+    def _imported(self, planned: Planned) -> Mount:
         old = self.mounts.get(planned.key)
-        unchanged = old and (old.planned.module, old.planned.inject) == (planned.module, planned.inject)
-        if old and unchanged and old.fiber:
-            return old.plugin
+        if old and (old.planned.module, old.planned.inject) != (planned.module, planned.inject):
+            old = None
+        if old and old.module and sys.modules.get(old.module.__name__) is old.module:
+            return Mount(planned, old.plugin, old.module)
         try:
-            plugin = load_plugin(planned.module)
+            module, plugin = load_plugin(planned.module, self.sources)
         except (Exception, SystemExit) as error:
-            return old.plugin if old and unchanged else error
-        return replace(plugin, name=planned.name, inject=[*plugin.inject, *planned.inject])
+            is_known = old and old.error and not old.module and describe(old.error) == describe(error)
+            return Mount(planned, old.plugin if old and is_known else error)
+        return Mount(planned, replace(plugin, name=planned.name, inject=[*plugin.inject, *planned.inject]), module)
 
     async def _reconcile(self, wanted: dict[str, Mount]) -> None:
         # Departures come first, or a provider's successor would find its slot taken.

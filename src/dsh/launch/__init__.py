@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from cordis import CordisError, Key, Parallel
+from cordis.loader import Row
 
 
 class Host(msgspec.Struct, frozen=True):
@@ -20,6 +21,16 @@ class Host(msgspec.Struct, frozen=True):
 
 
 HOST = Key[Host]("host")
+
+
+class Composition(msgspec.Struct, frozen=True):
+    rows: list[Row]
+    #: The user's files that went into them, with their bytes; `None` for one that would count if it existed.
+    files: dict[Path, bytes | None]
+
+
+#: Reads the profile's layers again. Raises `CordisError` for a mistake in them.
+COMPOSE = Key[Callable[[], Composition]]("compose")
 
 #: What the profile is for. The launcher runs it, exits with its result, and cancels it on a signal.
 App = Callable[[], Awaitable[int]]

@@ -2,17 +2,15 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from cordis import ConfigError, Context, describe
 from cordis.errors import log
-from cordis.loader import ROW_CHANGED, Loader, Mount, Row, RowChange
+from cordis.loader import ROW_CHANGED, Loader, Mount, RowChange
 from cordis.loader.expressions import Environment
-from dsh.launch import HOST, READY, Host, UsageError
+from dsh.launch import COMPOSE, HOST, READY, Composition, Host, UsageError
 from dsh.launch.profiles import Profiles
 
 #: A row that takes longer than this to start, or to stop, is named and left behind.
@@ -20,14 +18,16 @@ PATIENCE_SECONDS = 20
 
 
 @asynccontextmanager
-async def boot(host: Host, rows: list[Row]) -> AsyncIterator[Context]:
+async def boot(host: Host, compose: Callable[[], Composition]) -> AsyncIterator[Context]:
     """Mount the rows, give the root context, and unload everything afterwards.
 
     Raises `UsageError` for a mistake in configuration, or if a required row is not running. Other rows that fail or
     wait are logged as warnings.
     """
+    rows = compose().rows
     root = Context()
     root.provide(HOST, host)
+    root.provide(COMPOSE, compose)
     variables = {"env": Environment(host.env), "platform": sys.platform, "home": str(host.home), "cwd": str(host.cwd)}
     loader = Loader(root, variables)
     root.on(ROW_CHANGED, lambda change: _write_down(host, change))
@@ -47,17 +47,6 @@ async def boot(host: Host, rows: list[Row]) -> AsyncIterator[Context]:
                 await root.fiber.dispose()
         except TimeoutError:
             log.warning("these plugins did not stop: %s", ", ".join(fiber.name for fiber in root.fiber.children))
-
-
-def built_in_only(rows: list[Row]) -> list[Row]:
-    """The rows, with every plugin that is not part of dsh disabled."""
-
-    def visit(row: Row) -> Row:
-        if row.group:
-            return replace(row, config=built_in_only(row.children))
-        return row if row.name.startswith("dsh.") else replace(row, disabled=True)
-
-    return [visit(row) for row in rows]
 
 
 def _report(mounts: list[Mount]) -> None:

@@ -10,15 +10,17 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from cordis import ConfigError, CordisError, describe
 from cordis.errors import log
-from cordis.loader import Row, dump
+from cordis.loader import dump
 from dsh.core.ui import printable
-from dsh.launch import APP, Host, UsageError
+from dsh.launch import APP, Composition, Host, UsageError
 from dsh.launch.arguments import Parser
-from dsh.launch.boot import boot, built_in_only
+from dsh.launch.boot import boot
 from dsh.launch.home import open_home
 from dsh.launch.profiles import Profiles
 
@@ -69,14 +71,14 @@ def _run(argv: list[str]) -> int:
         print(HELP.format(commands=commands, home=home), file=sys.stdout if asked else sys.stderr)
         return 0 if asked else 2
 
-    rows = profiles.rows(options.profile, [path.absolute() for path in options.patch])
+    compose = partial(profiles.compose, options.profile, [path.absolute() for path in options.patch], safe=options.safe)
     if options.dump_config:
-        print(dump(rows))
+        print(dump(compose().rows))
         return 0
     for module in profiles.preload(options.profile):
         threading.Thread(target=importlib.import_module, args=[module], daemon=True).start()
     host = Host(home, _working_directory(), dict(os.environ), options.profile, args)
-    return asyncio.new_event_loop().run_until_complete(_serve(host, built_in_only(rows) if options.safe else rows))
+    return asyncio.new_event_loop().run_until_complete(_serve(host, compose))
 
 
 def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -100,7 +102,7 @@ def _working_directory() -> Path:
         raise UsageError("the current folder no longer exists. Change to one that does.") from None
 
 
-async def _serve(host: Host, rows: list[Row]) -> int:
+async def _serve(host: Host, compose: Callable[[], Composition]) -> int:
     """Run the app. The first signal cancels it and lets everything unload; a second one does not wait."""
     received: list[int] = []
     task = asyncio.current_task()
@@ -116,7 +118,7 @@ async def _serve(host: Host, rows: list[Row]) -> int:
                 asyncio.get_running_loop().add_signal_handler(number, task.cancel)
                 signal.signal(number, count)  # Unlike the loop's handler, this runs while the loop is blocked.
     try:
-        async with boot(host, rows) as root:
+        async with boot(host, compose) as root:
             if not (app := root.get(APP)):
                 raise UsageError(f"the profile '{host.profile}' has no row that provides an app. See: dsh --help")
             gc.freeze()

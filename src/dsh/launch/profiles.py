@@ -7,9 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from cordis import ConfigError, CordisError, Options, did_you_mean
 from cordis.loader import Document, Origin, Row, apply_patch, walk
-from dsh.launch import UsageError
+from dsh.launch import Composition, UsageError
 
 BUILT_IN = Path(__file__).with_name("bundles")
 PATCH_FILE = "cordis.patch.yml"
@@ -34,6 +36,7 @@ class Profiles:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._read: dict[Path, tuple[Bundle, Document]] = {}
+        self._files: dict[Path, bytes | None] = {}
 
     def names(self) -> list[str]:
         own = [path.parent.name for path in self._home.glob("profiles/*/profile.yml")]
@@ -57,18 +60,34 @@ class Profiles:
     def rows(self, profile: str, patches: Sequence[Path] = ()) -> list[Row]:
         """The profile's bundles, then its patch, then the home's, then each of `patches`."""
         rows = self._own_rows(profile)
-        if (shared := self._home / PATCH_FILE).exists():
-            document = Document.read(shared)
-            rows = apply_patch(rows, document.value, document.at(), may_be_absent=self._is_in_some_profile)
-        for path in patches:
-            rows = _patched(rows, path)
+        if shared := self._optional(self._home / PATCH_FILE):
+            rows = apply_patch(rows, shared.value, shared.at(), may_be_absent=self._is_in_some_profile)
+        for patch in map(self._document, patches):
+            rows = apply_patch(rows, patch.value, patch.at())
         return rows
+
+    def compose(self, profile: str, patches: Sequence[Path] = (), *, safe: bool = False) -> Composition:
+        """Reads the user's files anew. With `safe`, every plugin that is not part of dsh is disabled."""
+        self._read = {path: read for path, read in self._read.items() if path not in self._files}
+        self._files = {}
+        rows = self.rows(profile, patches)
+        return Composition(_built_in_only(rows) if safe else rows, self._files)
 
     def _own_rows(self, profile: str) -> list[Row]:
         rows: list[Row] = []
         for bundle, document in self._bundles(profile, []):
             rows = apply_patch(rows, bundle.patch, document.at("patch"))
-        return _patched(rows, self.patch_file(profile)) if self.patch_file(profile).exists() else rows
+        own = self._optional(self.patch_file(profile))
+        return apply_patch(rows, own.value, own.at()) if own else rows
+
+    def _optional(self, path: Path) -> Document | None:
+        self._files[path] = None
+        return self._document(path) if path.exists() else None
+
+    def _document(self, path: Path) -> Document:
+        document = Document.read(path)
+        self._files[path] = document.source
+        return document
 
     def _is_in_some_profile(self, row_id: str) -> bool:
         for name in self.names():
@@ -96,7 +115,7 @@ class Profiles:
             hint = did_you_mean(name, self.commands()) or " To run a task, use: dsh headless TASK"
             raise UsageError(f"there is no command or profile '{name}'.{hint}")
         if path not in self._read:
-            document = Document.read(path, "" if self._home in path.parents else f"bundle {name}")
+            document = self._document(path) if self._home in path.parents else Document.read(path, f"bundle {name}")
             self._read[path] = document.at().convert(document.value or {}, Bundle), document
         return self._read[path]
 
@@ -122,6 +141,10 @@ class Profiles:
         return {entry.name: entry.value for entry in entry_points(group=ENTRY_POINTS)}
 
 
-def _patched(rows: list[Row], path: Path) -> list[Row]:
-    document = Document.read(path)
-    return apply_patch(rows, document.value, document.at())
+def _built_in_only(rows: list[Row]) -> list[Row]:
+    def visit(row: Row) -> Row:
+        if row.group:
+            return replace(row, config=_built_in_only(row.children))
+        return row if row.name.startswith("dsh.") else replace(row, disabled=True)
+
+    return [visit(row) for row in rows]

@@ -6,6 +6,7 @@ import shutil
 import textwrap
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -86,7 +87,9 @@ class Boot:
         patch_file = self._workspace.with_name(f"patch-{next(self._numbers)}.yml")
         patch_file.write_text(textwrap.dedent(patch), encoding="utf-8")
         host = Host(home, self._workspace, dict(self._env), profile, [])
-        ctx = await self._stack.enter_async_context(boot_rows(host, Profiles(home).rows(profile, [patch_file])))
+        ctx = await self._stack.enter_async_context(
+            boot_rows(host, partial(Profiles(home).compose, profile, [patch_file]))
+        )
         if healthy and (problems := [mount.problem for mount in ctx[LOADER].mounts.values() if mount.problem]):
             pytest.fail("\n".join(problems))
         return Booted(ctx, self._model, self._workspace)

@@ -166,7 +166,11 @@ async def test_cancelling_during_tools_answers_every_call(app, keep):
     assert [result.code for result in results] == [None, "ABORTED", *["ABORTED_BEFORE_DISPATCH"] * 2]
     assert "got this far" in text_of(results[1].message.content)
     assert len(list(agent.session.all(log.TOOL_CALL))) == 4
-    assert [event.type for event in agent.session.events()][-2:] == ["step/end", "turn/end"]
+    assert (
+        agent.session.last_seq(log.TOOL_RESULT)
+        < agent.session.last_seq(log.STEP_END)
+        < agent.session.last_seq(log.TURN_END)
+    )
     assert len(agent.inbox.waiting()) == keep
 
 

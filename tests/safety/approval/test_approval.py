@@ -18,13 +18,14 @@ async def app(boot):
 
 
 @pytest.mark.parametrize("outcome", ["allowed-once", "rejected", "cancelled", "unavailable"])
-async def test_only_one_outcome_permits_and_the_model_sees_no_question(app, outcome):
+async def test_only_one_outcome_permits_and_the_question_stays_out_of_the_history(app, outcome):
     app.answer(Answer(outcome))
     run = await app.run(*LAUNCH)
     (question,), (decided,) = run.logged(APPROVAL_ASKED), run.logged(APPROVAL_DECIDED)
     assert (decided.id, decided.answer.outcome) == (question.id, outcome)
     assert (run.results[0].text == "launched") is (outcome == "allowed-once")
-    assert b"Really launch?" not in run.requests[1].raw
+    # With nobody to ask, the model has to be able to tell the user what is needed.
+    assert (b"Really launch?" in run.requests[1].raw) is (outcome == "unavailable")
 
 
 @pytest.mark.parametrize("answerer", [None, lambda asking, next: 1 / 0, lambda asking, next: asyncio.sleep(0, "yes")])

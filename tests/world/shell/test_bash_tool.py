@@ -178,6 +178,6 @@ async def test_the_local_shell_is_logged_and_offers_no_sandbox_parameters(rig):
     assert (box.user / "made").exists()
     assert box.agent.session.last(SHELL_CONFINEMENT) == Confinement("local")
     parameters = box.ctx[TOOLS].offered(box.agent)["bash"].parameters["properties"]
-    assert list(parameters) == ["command", "description", "timeoutMs", "workdir"]
+    assert list(parameters) == ["command", "description", "timeoutMs", "workdir", "run_in_background"]
     box.ctx[SANDBOX].set_mode(box.agent, "read-only")
     assert (await box.call("bash", command="true")).code == "SANDBOX_DENIED"

@@ -43,6 +43,7 @@ class _Desk(msgspec.Struct):
 
 class JobService:
     def __init__(self, ctx: Context, config: Config) -> None:
+        self._ctx = ctx
         self._config = config
         self._mask = ctx[CREDENTIALS].mask
         self._desks: dict[Agent, _Desk] = {}
@@ -91,9 +92,9 @@ class JobService:
         desk.wakes += 1
         return agent.steer(text, source)
 
-    async def close(self) -> None:
-        running = [(agent, job_id) for agent, desk in self._desks.items() for job_id in desk.records]
-        await asyncio.gather(*(self.kill(agent, job_id) for agent, job_id in running), return_exceptions=True)
+    async def _clear_desk(self, agent: Agent) -> None:
+        await asyncio.gather(*(self.kill(agent, job_id) for job_id in self._desks[agent].records))
+        del self._desks[agent]
 
     async def _run(self, job: Job, work: Work) -> None:
         try:
@@ -118,7 +119,7 @@ class JobService:
 
     def _desk(self, agent: Agent) -> _Desk:
         if agent not in self._desks:
-            agent.ctx.defer(lambda: self._desks.pop(agent), "jobs")
+            self._ctx.adopt(agent.ctx.defer(lambda: self._clear_desk(agent), "jobs"))
             self._desks[agent] = _Desk()
         return self._desks[agent]
 
@@ -135,6 +136,4 @@ class JobService:
 
 
 def apply(ctx: Context, config: Config) -> None:
-    jobs = JobService(ctx, config)
-    ctx.defer(jobs.close, "running jobs")
-    ctx.provide(JOBS, jobs)
+    ctx.provide(JOBS, JobService(ctx, config))

@@ -25,6 +25,7 @@ class _Place:
 class Places:
     def __init__(self, ctx: Context, settings: Callable[[], SandboxSettings]) -> None:
         self._fs, self._subprocess, self._our_home = ctx[FS], ctx[SUBPROCESS], str(ctx[HOST].home)
+        self._ctx = ctx
         self._settings = settings
         self._surveying = asyncio.Lock()
         self._surveys: dict[str, tuple[SandboxSettings, Policy]] = {}
@@ -59,6 +60,6 @@ class Places:
             if place.temp and all(other.temp != place.temp for other in self._places.values()):
                 await leave_temp(self._fs, place.temp)
 
-        agent.ctx.defer(leave, "temporary folder")
+        self._ctx.adopt(agent.ctx.defer(leave, "temporary folder"))
         place = self._places[agent.id] = _Place()
         return place

@@ -38,7 +38,6 @@ class SandboxedShell(Service):
         self._precedent: Cell | None = None
         ctx.on(SANDBOX_PRIVATE_TMP, self._private_tmp)
         ctx.once(AGENT_STATUS, self._warm_up_soon)
-        ctx.defer(lambda: asyncio.gather(*(cell.close() for cell in self._cells.values())), "sandboxes")
 
     async def spawn(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
         cell, command = self._cell(call.agent), await with_variables(call.agent, command)
@@ -62,7 +61,7 @@ class SandboxedShell(Service):
 
     def _cell(self, agent: Agent) -> Cell:
         if agent.id not in self._cells:
-            agent.ctx.defer(lambda: self._cells.pop(agent.id).close(), "sandbox")
+            self.ctx.adopt(agent.ctx.defer(lambda: self._cells.pop(agent.id).close(), "sandbox"))
             self._cells[agent.id] = Cell(self.ctx, agent)
         return self._cells[agent.id]
 
@@ -86,8 +85,7 @@ class SandboxedShell(Service):
                 self.ctx.defer(agent.ctx.spawn(warm_up(), "sandbox warm-up").cancel, "sandbox warm-up")
 
         timer = asyncio.get_running_loop().call_later(_WARM_UP_AFTER, begin)
-        for ctx in (self.ctx, agent.ctx):
-            ctx.defer(timer.cancel, "sandbox warm-up")
+        self.ctx.adopt(agent.ctx.defer(timer.cancel, "sandbox warm-up"))
 
 
 apply = SandboxedShell

@@ -50,6 +50,7 @@ class Http:
         self._client: aiohttp.ClientSession | None = None
         self._ways: dict[str, tuple[str | None, ssl.SSLContext | None]] = {}
         self._lingering: dict[aiohttp.ClientResponse, Callable[[], None]] = {}
+        self._reading: set[aiohttp.ClientResponse] = set()
         self._preparing = asyncio.Lock()
 
     def adapter(self, format: Format) -> Adapter:
@@ -58,6 +59,8 @@ class Http:
     async def close(self) -> None:
         for end in list(self._lingering.values()):
             end()
+        for response in self._reading:
+            response.close()  # Closing the client alone would leave its reader waiting.
         if self._client:
             await self._client.close()
 
@@ -117,11 +120,14 @@ class Http:
                     ssl=tls or True,
                     allow_redirects=False,  # A redirect would carry the key and the conversation elsewhere.
                 )
+                self._reading.add(response)
                 try:
                     await _read(response, reader, request, watch)
                 except BaseException:
                     response.close()
                     raise
+                finally:
+                    self._reading.remove(response)
         except (aiohttp.ClientError, TimeoutError) as error:
             if watch.deadline.expired():
                 raise ModelError("transport", watch.complaint) from None

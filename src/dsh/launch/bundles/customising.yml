@@ -1,0 +1,2 @@
+# Skills, attachments and hooks.
+patch: []

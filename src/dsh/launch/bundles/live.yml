@@ -1,0 +1,5 @@
+# For a dsh that stays open.
+extends: [base]
+patch:
+  - insert:
+      - { id: hot-reload, name: dsh.features.hot_reload }

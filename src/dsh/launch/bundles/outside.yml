@@ -1,0 +1,2 @@
+# MCP servers and the web.
+patch: []

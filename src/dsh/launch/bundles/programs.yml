@@ -1,0 +1,2 @@
+# Terminals and language servers.
+patch: []
