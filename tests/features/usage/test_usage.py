@@ -10,6 +10,7 @@ from dsh.core.commands import COMMANDS
 from dsh.core.llm import LLM, Usage
 from dsh.core.session import SESSIONS
 from dsh.core.session.events import ASSISTANT_MESSAGE
+from dsh.features.library import LIBRARY
 from dsh.features.usage import USAGE, USAGE_SPENT, Spent
 from dsh.testing.model import Step
 
@@ -40,6 +41,15 @@ async def test_subagents_count_for_their_root_and_forks_are_not_counted_twice(bo
     assert tally.session.cost == pytest.approx(cost(first) + delegated)
     by_session = await dsh[USAGE].report("session")
     assert {name: spend.requests for name, spend in by_session.items()} == {root.id: 6, fork.agent.id: 1}
+
+
+async def test_deleting_a_session_keeps_what_it_spent(boot):
+    dsh = await start(boot, fields=PRICED)
+    run = await dsh.run(DONE)
+    spent = cost(run)
+    await run.agent.dispose()
+    await dsh[LIBRARY].delete(run.agent.id)
+    assert (await dsh[USAGE].report("model"))["mock/m"].cost == pytest.approx(spent)
 
 
 async def test_two_processes_share_the_ledger_and_a_deleted_session_still_counts(boot, home):

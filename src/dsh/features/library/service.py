@@ -11,6 +11,7 @@ from dsh.core.agent import Agent
 from dsh.core.commands import COMMANDS, Command
 from dsh.core.session import SESSIONS, STORE
 from dsh.features.library import LIBRARY, LIBRARY_CHANGED, Entry, Format, Hit
+from dsh.features.usage import USAGE
 from dsh.launch import HOST
 from dsh.safety.credentials import CREDENTIALS
 
@@ -55,6 +56,8 @@ class LogLibrary:
         return fork.id
 
     async def delete(self, session_id: str) -> None:
+        if usage := self._ctx.get(USAGE):
+            await usage.refresh()  # What the session spent still counts.
         await asyncio.to_thread(lambda: self._catalogue.delete(session_id))
         self._ctx.notify(LIBRARY_CHANGED, session_id)
 
