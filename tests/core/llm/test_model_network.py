@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from dsh.core.llm.wire.network import proxy_for
+from dsh.core.network import proxy_for
 from dsh.core.session.events import LLM_RETRY
 from dsh.testing import Raw, ScriptedModel, Step
 from dsh.testing.fixtures import require

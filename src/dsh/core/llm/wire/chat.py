@@ -26,8 +26,8 @@ from dsh.core.llm import (
 )
 from dsh.core.llm.wire import TRANSPORT, Base64, Format, Opening
 from dsh.core.llm.wire.failures import failure
-from dsh.core.llm.wire.network import join
 from dsh.core.llm.wire.reader import Block, Reader, declined, decode
+from dsh.core.network import join
 
 inject = [LLM, TRANSPORT]
 

@@ -11,14 +11,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from cordis import Context, Options
-from dsh.core.llm import Adapter, Endpoint, ErrorKind, ModelError, Reply, Request
+from dsh.core.llm import Adapter, Endpoint, ModelError, Reply, Request
 from dsh.core.llm.providers import Positive
 from dsh.core.llm.wire import TRANSPORT, Format, Opening
 from dsh.core.llm.wire.body import Body
 from dsh.core.llm.wire.failures import explained, failure
-from dsh.core.llm.wire.network import place, proxy_for, tls_context
 from dsh.core.llm.wire.reader import Reader
 from dsh.core.llm.wire.sse import Splitter
+from dsh.core.network import NetworkError, network_failure, proxy_for, tls_context
 from dsh.launch import HOST
 
 if TYPE_CHECKING:
@@ -69,10 +69,12 @@ class Http:
         try:
             try:
                 await self._exchange(endpoint, request, body, reader)
-            except ModelError as error:
+            except (ModelError, NetworkError) as error:
                 if not (reader.whole and error.kind == "transport"):  # Only the usage can be missing then.
                     raise
             reply = reader.reply(request.header.model)
+        except NetworkError as error:
+            raise explained(ModelError(error.kind, str(error)), endpoint, request.header.model) from None
         except ModelError as error:
             raise explained(error, endpoint, request.header.model) from None
         body.measured(reply.usage)
@@ -131,9 +133,7 @@ class Http:
         except (aiohttp.ClientError, TimeoutError) as error:
             if watch.deadline.expired():
                 raise ModelError("transport", watch.complaint) from None
-            raise _network_failure(
-                error, place(url) + (f" through the proxy {place(proxy)}" if proxy else "")
-            ) from None
+            raise network_failure(error, url, proxy) from None
         if not response.closed:
             request.cache[_ENDING] = self._linger(response)
 
@@ -230,30 +230,6 @@ def _headers(endpoint: Endpoint, opening: Opening) -> dict[str, str]:
             raise ModelError("setup", f"the header {name!r} in settings.yml has a line break or a control character")
         headers[name.lower()] = value
     return headers
-
-
-def _network_failure(error: Exception, where: str) -> ModelError:
-    import aiohttp
-
-    match error:
-        case aiohttp.ClientConnectorCertificateError():
-            reason = getattr(error.certificate_error, "verify_message", "unknown reason")
-            advice = "If your network has its own authority, set SSL_CERT_FILE to its PEM file"
-            return ModelError("setup", f"the certificate of {where} is not trusted ({reason}). {advice}")
-        case aiohttp.ClientHttpProxyError():
-            kind: ErrorKind = "unreachable" if error.status >= 500 else "setup"
-            return ModelError(kind, f"no way to {where}, which answered {error.status}. Check HTTPS_PROXY")
-        case aiohttp.ClientConnectorError():
-            cause = error.os_error
-            reason = "connection refused" if isinstance(cause, ConnectionRefusedError) else cause.strerror or cause
-            return ModelError("unreachable", f"could not connect to {where} ({reason})")
-        case aiohttp.ConnectionTimeoutError():
-            return ModelError("unreachable", f"could not connect to {where} (timed out)")
-        case aiohttp.InvalidURL():
-            return ModelError("setup", f"{where} is not a valid address")
-        case aiohttp.ClientPayloadError():
-            return ModelError("transport", "the connection dropped before the reply was complete")
-    return ModelError("transport", f"the connection to {where} failed ({type(error).__name__})")
 
 
 def apply(ctx: Context, config: Config) -> None:

@@ -1,18 +1,27 @@
-"""Proxies and certificate authorities, as the environment names them."""
+"""For all that speaks HTTP: the proxies and authorities that the environment names, and failures in words."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
-from dsh.core.llm import ModelError
+from cordis import CordisError
 
 if TYPE_CHECKING:
     import ssl
 
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+Kind = Literal["setup", "unreachable", "transport"]
+
+
+class NetworkError(CordisError):
+    def __init__(self, kind: Kind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
@@ -24,7 +33,7 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
         return None
     listed = f"localhost,127.0.0.0/8,::1,{env.get('no_proxy', '')},{env.get('NO_PROXY', '')}"
     host, port = target.hostname or "", target.port or (443 if target.scheme == "https" else 80)
-    if any(_covers(entry, host, port) for entry in listed.lower().replace(",", " ").replace(";", " ").split()):
+    if any(covers(entry, host, port) for entry in listed.lower().replace(",", " ").replace(";", " ").split()):
         return None
     proxy = env[name].strip()
     proxy = proxy if "://" in proxy else f"http://{proxy}"
@@ -36,10 +45,11 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
         pass
     problem = "names a SOCKS proxy, which is not supported" if proxy.startswith("socks") else "is not a valid address"
     advice = f"Set {target.scheme}_proxy to http://HOST:PORT, or add {host} to NO_PROXY"
-    raise ModelError("setup", f"{name} {problem}. {advice}")
+    raise NetworkError("setup", f"{name} {problem}. {advice}")
 
 
-def _covers(entry: str, host: str, port: int) -> bool:
+def covers(entry: str, host: str, port: int) -> bool:
+    """`entry` is as in `NO_PROXY`: a domain, an address or a range, with a port or without."""
     from ipaddress import ip_address, ip_network
 
     entry = entry.removesuffix(f":{port}").strip("[]")
@@ -63,8 +73,34 @@ def tls_context(env: Mapping[str, str]) -> ssl.SSLContext | None:
             context.load_verify_locations(*((None, path) if name == "SSL_CERT_DIR" or os.path.isdir(path) else (path,)))
         except OSError as error:
             problem = f"{name} names {path}, from which no certificate could be read ({error.strerror})"
-            raise ModelError("setup", f"{problem}. Point it at a PEM file, or unset it") from None
+            raise NetworkError("setup", f"{problem}. Point it at a PEM file, or unset it") from None
     return context
+
+
+def network_failure(error: Exception, url: str, proxy: str | None) -> NetworkError:
+    """An error of aiohttp's, in words."""
+    import aiohttp
+
+    where = place(url) + (f" through the proxy {place(proxy)}" if proxy else "")
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            reason = getattr(error.certificate_error, "verify_message", "unknown reason")
+            advice = "If your network has its own authority, set SSL_CERT_FILE to its PEM file"
+            return NetworkError("setup", f"the certificate of {where} is not trusted ({reason}). {advice}")
+        case aiohttp.ClientHttpProxyError():
+            kind: Kind = "unreachable" if error.status >= 500 else "setup"
+            return NetworkError(kind, f"no way to {where}, which answered {error.status}. Check HTTPS_PROXY")
+        case aiohttp.ClientConnectorError():
+            cause = error.os_error
+            reason = "connection refused" if isinstance(cause, ConnectionRefusedError) else cause.strerror or cause
+            return NetworkError("unreachable", f"could not connect to {where} ({reason})")
+        case aiohttp.ConnectionTimeoutError():
+            return NetworkError("unreachable", f"could not connect to {where} (timed out)")
+        case aiohttp.InvalidURL():
+            return NetworkError("setup", f"{where} is not a valid address")
+        case aiohttp.ClientPayloadError():
+            return NetworkError("transport", "the connection dropped before the reply was complete")
+    return NetworkError("transport", f"the connection to {where} failed ({type(error).__name__})")
 
 
 def place(url: str) -> str:
