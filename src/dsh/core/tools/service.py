@@ -84,7 +84,7 @@ class ToolService(Service):
                 for name in [*self._config.order, *tools]
                 if name in tools
                 and name not in withheld
-                and (tools[name].owner.scope or all(mask.value(name) for mask in masks.values()))
+                and (_is_own(tools[name]) or all(mask.value(name) for mask in masks.values()))
             }
             offer = _Offer(tools, masks, withheld, entries, [entry.value.schema for entry in entries.values()])
             agent.cache[TOOLS.name] = offer
@@ -103,6 +103,10 @@ class ToolService(Service):
                 blame(error, entry.owner.fiber.name)
                 raise
         return None
+
+
+def _is_own(entry: Entry[Tool]) -> bool:
+    return bool(entry.owner.scope) and not entry.value.maskable
 
 
 apply = ToolService

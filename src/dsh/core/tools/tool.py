@@ -46,6 +46,8 @@ class Tool(msgspec.Struct, frozen=True, eq=False):
     timeout: float | None = None
     #: Off for a tool that pages its own output, so that a large result is not moved to a file.
     spill: bool = True
+    #: Masks hide it even though it is registered for one agent.
+    maskable: bool = False
 
     @property
     def schema(self) -> ToolSchema:

@@ -20,6 +20,8 @@ class Spent(Data):
     provider: str
     model: str
     usage: Usage | None = None
+    #: US dollars, for a request that is not priced by its tokens.
+    cost: float | None = None
 
 
 USAGE_SPENT = EventType("usage/spent", Spent)

@@ -58,7 +58,9 @@ def read(journal: Journal, since: int, turn: int, stamp: str = "") -> Statement:
             if started := TURN_START.match(event):
                 turn = started.turn
             elif spent := USAGE_SPENT.match(event):
-                charges.append(Charge(event.seq, event.time, turn, spent.provider, spent.model, spent.usage))
+                charges.append(
+                    Charge(event.seq, event.time, turn, spent.provider, spent.model, spent.usage, spent.cost)
+                )
             elif not ((reply := _decode_reply(event.data)).replaces or reply.interrupted):
                 author = reply.message
                 charges.append(Charge(event.seq, event.time, turn, author.provider, author.model, reply.usage))
