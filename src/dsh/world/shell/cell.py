@@ -67,9 +67,11 @@ class Cell:
         backend = self.backend
         assert backend
         async with self._lock:
-            notes = await self.settle()
+            earlier_watch, notes = self._watch, await self.settle()
             await (look := self._look).again()
-            watch = self._watch = await Watch.begin(self._fs, look, policy)
+            watch = await Watch.begin(self._fs, look, policy)
+            # What was left running can still write where this command cannot.
+            self._watch = (policy.mode == "read-only" and earlier_watch) or watch
             try:
                 await self._make_folders(policy, look)
                 command = replace(command, env={**await cache_variables(look, policy), **command.env})

@@ -1,5 +1,7 @@
 """Making and starting commands: what every shell provider and shell tool shares."""
 
+import signal
+
 from msgspec.structs import replace
 
 from cordis import Context
@@ -9,7 +11,7 @@ from dsh.core.tools import ToolError
 from dsh.safety.sandbox import Policy
 from dsh.world.fs import FS
 from dsh.world.shell import SHELL_VARIABLES
-from dsh.world.subprocess import SUBPROCESS, Command, Process
+from dsh.world.subprocess import SUBPROCESS, Command, Exit, Process
 
 #: Nobody is there to answer a pager, an editor or a prompt.
 UNATTENDED = {
@@ -57,6 +59,12 @@ async def launch(ctx: Context, owner: Context, policy: Policy, command: Command)
         return await subprocess.spawn(owner, replace(command, env={"TMPDIR": policy.temp, **granted, **command.env}))
     except OSError as error:
         raise ToolError(f"cannot start {command.argv[0]}: {error}") from None
+
+
+def how_it_ended(ending: Exit) -> str:
+    if ending.signal is None:
+        return f"exit code {ending.code}"
+    return ending.lost or f"killed by signal {ending.signal}: {signal.strsignal(ending.signal)}"
 
 
 async def _directory(ctx: Context, policy: Policy, workdir: str | None) -> str:

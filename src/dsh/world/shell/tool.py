@@ -1,7 +1,6 @@
 """The `bash` tool."""
 
 import asyncio
-import signal
 from contextlib import suppress
 from functools import partial
 from typing import Annotated
@@ -18,7 +17,7 @@ from dsh.safety.rules import RULES, Script
 from dsh.safety.sandbox import SANDBOX, Justification, Permissions, Policy
 from dsh.world.fs import FS
 from dsh.world.shell import SHELL, Running
-from dsh.world.shell.commands import script
+from dsh.world.shell.commands import how_it_ended, script
 from dsh.world.shell.output import Capture, excerpt
 from dsh.world.subprocess import SUBPROCESS, Exit
 
@@ -109,7 +108,7 @@ async def _in_background(running: Running, output: JobOutput) -> Ending:
             await process.stop()
         notes = await running.review(output.tail(), ending not in (None, Exit(0)))
         output.write("".join(f"\n[{note}]" for note in notes).encode())
-    return Ending(ending == Exit(0), _how_it_ended(ending) + (f"; {_still_running(survivors)}" if survivors else ""))
+    return Ending(ending == Exit(0), how_it_ended(ending) + (f"; {_still_running(survivors)}" if survivors else ""))
 
 
 async def _in_foreground(call: Call, policy: Policy, running: Running, limit_ms: int, max_output: int) -> Result:
@@ -136,9 +135,11 @@ async def _in_foreground(call: Call, policy: Policy, running: Running, limit_ms:
             await reader
         output = await _shown(call, policy, capture, max_output)
         if ending and ending.code != 0:
-            notes.insert(0, _how_it_ended(ending))
+            notes.insert(0, how_it_ended(ending))
         notes.extend(await running.review(output, ending != Exit(0)))
         text = "\n".join(filter(None, [output.rstrip("\n"), *(f"[{note}]" for note in notes)])) or "(no output)"
+        if ending and ending.lost:
+            raise ToolError(f"{ending.lost}. It may have done part of its work. Its output:\n{output}", "DISCONNECTED")
         result = Result.of(text, TerminalCard(call.arguments["command"], ending.code if ending else None))
         return msgspec.structs.replace(result, value=ending)
 
@@ -163,12 +164,6 @@ async def _shown(call: Call, policy: Policy, capture: Capture, limit: int) -> st
     except OSError as error:
         saved = f"it could not be saved: {error.strerror}"
     return excerpt(text, limit, f"cut from {capture.size:,} bytes of output; {saved}")
-
-
-def _how_it_ended(ending: Exit) -> str:
-    if ending.signal is None:
-        return f"exit code {ending.code}"
-    return f"killed by signal {ending.signal}: {signal.strsignal(ending.signal)}"
 
 
 def _still_running(survivors: list[str]) -> str:

@@ -30,10 +30,12 @@ class Command(msgspec.Struct, frozen=True):
 
 
 class Exit(msgspec.Struct, frozen=True):
-    """One of the two is set."""
+    """One of `code` and `signal` is set."""
 
     code: int | None = None
     signal: int | None = None
+    #: Says so, if the way to the process's machine was lost. The signal is then HUP.
+    lost: str = ""
 
 
 class Output(Protocol):
