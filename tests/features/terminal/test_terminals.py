@@ -83,7 +83,7 @@ async def test_the_screen_is_rendered_and_bounded_and_keys_are_masked(dsh, works
         [("cd src", True), ("rm -rf deep", True)],
         [("X=src", True), ("rm -rf $X", True)],
         [("rx\x7fm -rf src", True)],
-        [("PS1='> ' sh", True), ("oops(\nrm -rf src", True)],
+        [("read -p '> '", True), ("oops(\nrm -rf src", True)],
     ],
 )
 async def test_typing_is_no_way_around_the_rules(boot, workspace, typing):

@@ -20,7 +20,7 @@ from dsh.safety.credentials import CREDENTIALS
 from dsh.safety.rules import RULES
 from dsh.safety.sandbox import MODES, SANDBOX, Policy
 from dsh.world.shell import SHELL, SHELL_CONFINEMENT, Running
-from dsh.world.shell.commands import how_it_ended, script
+from dsh.world.shell.commands import how_it_ended, script, stop_gently
 from dsh.world.shell.output import excerpt
 from dsh.world.subprocess import Size
 
@@ -33,10 +33,10 @@ _MAX_SHOWN, _REPLAYED = 24_000, 64_000
 
 # With no line editor, history expansion or aliases, what runs is what was judged.
 _FLAGS = ("--noprofile", "--norc", "--noediting", "+H", "-i")
-#: Unless more input waits, the prompt ends in an invisible mark with the exit code and the directory.
+#: Unless more input waits, there is a prompt, and in it an invisible mark with the exit code and the directory.
 _BEFORE_PROMPT = (
-    r"""__code=$?; shopt -u expand_aliases; trap 'exit 143' TERM; PS1='$ '; """
-    r"""read -t 0 || PS1+='\e]633;dsh;$__code;$PWD\a'"""
+    r"""__code=$?; shopt -u expand_aliases; trap 'exit 143' TERM; PS1=; """
+    r"""read -t 0 || PS1='$ \e]633;dsh;$__code;$PWD\a'"""
 )
 _MARK = rb"\x1b\]633;dsh;(\d+);([^\a]*)\a"
 _VARIABLES = {"TERM": "xterm", "PROMPT_COMMAND": _BEFORE_PROMPT, "HISTFILE": "", "PAGER": "cat", "GIT_PAGER": "cat"}
@@ -176,7 +176,8 @@ class RunningTerminal:
         finally:
             self._end("closed")
             self._vigil.undo()
-            await self._process.stop()
+            # At the prompt, clear the line and end the input.
+            await (self._process.stop() if self._prompt is None else stop_gently(self._process, b"\x15\x04"))
             await watching
             with suppress(OSError):  # On a machine that cannot be reached.
                 await self._review("", False)

@@ -1,6 +1,6 @@
 """The `terminal_*` tools. All but the first are offered only once a session has opened a terminal."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from cordis import Context
 from dsh.core.agent import Agent
@@ -28,7 +28,7 @@ def _view(arguments: Arguments) -> CallView:
 async def terminal_open(
     call: Call, command: str = "", sandbox_permissions: str = "", justification: str = ""
 ) -> Result:
-    """Open a lasting bash terminal, for a REPL, debugger or prompt, and type command. Adds tools to drive it."""
+    """Start a lasting bash terminal, for a REPL, debugger or prompt. Adds tools to drive it."""
     terminal = await call.ctx[TERMINALS].open(call, sandbox_permissions, justification)
     try:
         return Result.of(await terminal.send(call, command and command + "\n"), TerminalCard(command))
@@ -39,28 +39,28 @@ async def terminal_open(
 
 @tool(view=_view, confined=True, spill=False, when=_has_opened)
 async def terminal_send(call: Call, id: str, text: str = "", enter: bool = True, timeout_ms: int = 0) -> Result:
-    """Type, and wait for a prompt. With enter false and no text, only wait."""
+    """Type, and wait for a prompt. To only wait, set enter false."""
     keys = text.removesuffix("\n") + "\n" if enter else text
     seconds = min(timeout_ms / 1000, _MAX_SECONDS) if timeout_ms > 0 else None
     return Result.of(await call.ctx[TERMINALS].get(call.agent, id).send(call, keys, seconds), TerminalCard(text))
 
 
 @tool(read_only=True, spill=False, when=_has_opened)
-async def terminal_read(call: Call, id: str, lines: Annotated[int, "From the end."] = 100) -> str:
-    """Show scrollback."""
+async def terminal_read(call: Call, id: str, lines: int = 100) -> str:
+    """Show the last lines."""
     terminal = call.ctx[TERMINALS].get(call.agent, id)
     return f"{await terminal.read(max(lines, 1))}\n[{id}: {terminal.status}]"
 
 
 @tool(confined=True, spill=False, when=_has_opened)
 async def terminal_signal(call: Call, id: str, signal: Literal["INT", "EOF", "TSTP", "QUIT"] = "INT") -> str:
-    """Press Ctrl-C or the like."""
+    """Send a signal."""
     return await call.ctx[TERMINALS].get(call.agent, id).send(call, _KEYS[signal])
 
 
 @tool(confined=True, when=_has_opened)
 async def terminal_close(call: Call, id: str) -> str:
-    """End it and its programs."""
+    """End its programs."""
     await call.ctx[TERMINALS].get(call.agent, id).close()
     return f"Closed {id}."
 

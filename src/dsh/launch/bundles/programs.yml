@@ -3,3 +3,4 @@ patch:
   - insert:
       - { id: terminals, name: dsh.features.terminal.service }
       - { id: terminal-tools, name: dsh.features.terminal.tools }
+      - { id: lsp, name: dsh.features.lsp.tool }

@@ -1,6 +1,8 @@
 """Making and starting commands: what every shell provider and shell tool shares."""
 
+import asyncio
 import signal
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -59,6 +61,17 @@ async def launch(ctx: Context, owner: Context, policy: Policy, command: Command)
         return await subprocess.spawn(owner, replace(command, env={"TMPDIR": policy.temp, **granted, **command.env}))
     except OSError as error:
         raise ToolError(f"cannot start {command.argv[0]}: {error}") from None
+
+
+async def stop_gently(process: Process, last_input: bytes = b"") -> None:
+    """Give it a moment to end by itself. A sandbox is slow to close over processes that were killed with their parent."""
+    try:
+        with suppress(TimeoutError, OSError):
+            async with asyncio.timeout(0.2):
+                await process.write(last_input)
+                await process.wait()
+    finally:
+        await process.stop()
 
 
 def how_it_ended(ending: Exit) -> str:
