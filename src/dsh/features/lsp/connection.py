@@ -55,10 +55,10 @@ class Connection:
             reply = await self._exchange(method, params)
             if not (error := reply.get("error")):
                 return reply.get("result")
-            if error.get("code") not in _TRY_AGAIN:
-                break
+            if error.get("code") not in _TRY_AGAIN or not pause:
+                raise ToolError(f"{self.name} could not answer: {str(error.get('message'))[:500]}")
             await asyncio.sleep(pause)
-        raise ToolError(f"{self.name} could not answer: {str(error.get('message'))[:500]}")
+        return None
 
     async def notify(self, method: str, params: Json) -> None:
         await self._send({"method": method, "params": params})

@@ -143,12 +143,12 @@ async def start(ctx: Context, call: Call, settings: ServerSettings, policy: Poli
     variables = {"CARGO_TARGET_DIR": f"{policy.temp}/.cache/cargo-target"}
     command = Command([program, *arguments], policy.workspace, variables, stdin=True)
     try:
-        running = await ctx[SHELL].spawn(call.agent.ctx, call, _read_only(policy), command)
+        running = await ctx[SHELL].spawn(ctx, call, _read_only(policy), command)
     except ToolError as error:
         if error.code != "SANDBOX_DENIED" or policy.mode == "read-only":
             raise
         # Nothing can confine it, so it is a command like any other.
-        running = await ctx[SHELL].spawn(call.agent.ctx, call, policy, command)
+        running = await ctx[SHELL].spawn(ctx, call, policy, command)
     server = Server(ctx, settings, policy, running)
     try:
         async with asyncio.timeout(seconds):

@@ -64,7 +64,7 @@ async def launch(ctx: Context, owner: Context, policy: Policy, command: Command)
 
 
 async def stop_gently(process: Process, last_input: bytes = b"") -> None:
-    """Give it a moment to end by itself. A sandbox is slow to close over processes that were killed with their parent."""
+    """Give it a moment to end by itself: a sandbox is slow to close over what was killed with its parent."""
     try:
         with suppress(TimeoutError, OSError):
             async with asyncio.timeout(0.2):
