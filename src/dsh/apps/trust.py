@@ -10,9 +10,10 @@ from dsh.launch import APP, HOST, UsageError
 from dsh.launch.arguments import Parser
 from dsh.safety.trust import TRUST, Trust
 from dsh.safety.trust.report import NOTHING, describe
+from dsh.world import WORLD
 from dsh.world.fs import FS
 
-inject = [HOST, TRUST, FS]
+inject = [WORLD, HOST, TRUST, FS]
 
 
 def apply(ctx: Context) -> None:
@@ -27,7 +28,7 @@ async def run(ctx: Context) -> int:
     action.add_argument("--revoke", action="store_true", help="take back all trust in this folder and below")
     action.add_argument("--list", action="store_true", help="show all that is trusted, in every project")
     options = parser.parse_args(ctx[HOST].args)
-    trust, folder = ctx[TRUST], await ctx[FS].resolve(str(ctx[HOST].cwd / options.folder))
+    trust, folder = ctx[TRUST], await ctx[FS].resolve(os.path.join(ctx[WORLD].cwd, options.folder))
     if options.list:
         _say("\n".join(f"{path} ({kind})" for path, kind in trust.trusted()) or "Nothing is trusted.")
     elif options.revoke:

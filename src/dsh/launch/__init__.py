@@ -18,6 +18,8 @@ class Host(msgspec.Struct, frozen=True):
     profile: str
     #: The command line after the profile's name, less the launcher's own flags.
     args: list[str]
+    #: The values of the flags that bundles declare, by the bundle's name.
+    flags: Mapping[str, str] = {}
 
 
 HOST = Key[Host]("host")

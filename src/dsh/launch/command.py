@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -38,7 +39,7 @@ options, for any command:
   --dump-config   print the rows that would run, and the layer that set each
   --safe          start without plugins that are not part of dsh
   --version       print the version
-
+{flags}
 Settings, keys and sessions are kept in {home} (DSH_HOME). DSH_DEBUG=1 shows tracebacks."""
 
 
@@ -65,10 +66,17 @@ def _run(argv: list[str]) -> int:
         return 0
     home = open_home(os.environ)
     profiles = Profiles(home)
+    flags, args = _take_flags(profiles, args)
+    profiles.layers = list(flags)
+    if not options.profile and args and not args[0].startswith("-"):
+        options.profile = args.pop(0)
     if not options.profile:
         commands = "\n".join(f"  {name:<14}  {summary}" for name, summary in profiles.commands().items())
         asked = args in (["--help"], ["-h"])
-        print(HELP.format(commands=commands, home=home), file=sys.stdout if asked else sys.stderr)
+        print(
+            HELP.format(commands=commands, flags=_flag_lines(profiles), home=home),
+            file=sys.stdout if asked else sys.stderr,
+        )
         return 0 if asked else 2
 
     compose = partial(profiles.compose, options.profile, [path.absolute() for path in options.patch], safe=options.safe)
@@ -77,7 +85,7 @@ def _run(argv: list[str]) -> int:
         return 0
     for module in profiles.preload(options.profile):
         threading.Thread(target=importlib.import_module, args=[module], daemon=True).start()
-    host = Host(home, _working_directory(), dict(os.environ), options.profile, args)
+    host = Host(home, _working_directory(), dict(os.environ), options.profile, args, flags)
     return asyncio.new_event_loop().run_until_complete(_serve(host, compose))
 
 
@@ -90,9 +98,27 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
         parser.add_argument(flag, action="store_true")
     end = argv.index("--") if "--" in argv else len(argv)
     options, args = parser.parse_known_args(argv[:end])
-    if not options.profile and args and not args[0].startswith("-"):
-        options.profile = args.pop(0)
     return options, args + argv[end:]
+
+
+def _take_flags(profiles: Profiles, argv: list[str]) -> tuple[dict[str, str], list[str]]:
+    """The flags that bundles declare, and the rest."""
+    end = argv.index("--") if "--" in argv else len(argv)
+    if not (names := profiles.flags(word[2:].partition("=")[0] for word in argv[:end] if word.startswith("--"))):
+        return {}, argv
+    parser = Parser(add_help=False)
+    for name in names:
+        parser.add_argument(f"--{name}", dest=name)
+    flags, args = parser.parse_known_args(argv[:end])
+    return vars(flags), args + argv[end:]
+
+
+def _flag_lines(profiles: Profiles) -> str:
+    lines = ""
+    for name in profiles.names():
+        with suppress(CordisError):
+            lines += "".join(f"  {f'--{name} TEXT':<14}  {summary}\n" for summary in profiles.flags([name]).values())
+    return lines
 
 
 def _working_directory() -> Path:

@@ -1,7 +1,7 @@
 """Profiles and bundles, and the layers that turn them into rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,8 @@ class Bundle(Options):
 
     #: A line for `dsh --help`.
     command: str = ""
+    #: A line for `dsh --help`. With it, `--NAME VALUE` lays the bundle over any profile; rows find it in `Host.flags`.
+    flag: str = ""
     extends: list[str] = []
     #: Slow modules that this bundle is sure to need. They are imported in a thread while the rows start.
     preload: list[str] = []
@@ -35,6 +37,8 @@ class Profiles:
 
     def __init__(self, home: Path) -> None:
         self._home = home
+        #: The bundles that flags have asked for.
+        self.layers: Sequence[str] = ()
         self._read: dict[Path, tuple[Bundle, Document]] = {}
         self._files: dict[Path, bytes | None] = {}
 
@@ -50,6 +54,11 @@ class Profiles:
                 bundle, document = self._bundle(name)
                 summaries[name] = bundle.command or ("Your own profile." if self._home in document.path.parents else "")
         return {name: summary for name, summary in summaries.items() if summary}
+
+    def flags(self, among: Iterable[str]) -> dict[str, str]:
+        """Those of the names that are flags, each with its summary. Installed bundles are too slow to look for."""
+        found = [name for name in among if self._find(name, installed=False)]
+        return {name: summary for name in found if (summary := self._bundle(name)[0].flag)}
 
     def patch_file(self, profile: str) -> Path:
         return self._home / "profiles" / profile / PATCH_FILE
@@ -75,8 +84,10 @@ class Profiles:
 
     def _own_rows(self, profile: str) -> list[Row]:
         rows: list[Row] = []
-        for bundle, document in self._bundles(profile, []):
-            rows = apply_patch(rows, bundle.patch, document.at("patch"))
+        seen: list[str] = []
+        for name in (profile, *self.layers):
+            for bundle, document in () if name in seen else self._bundles(name, seen):
+                rows = apply_patch(rows, bundle.patch, document.at("patch"))
         own = self._optional(self.patch_file(profile))
         return apply_patch(rows, own.value, own.at()) if own else rows
 
@@ -119,13 +130,13 @@ class Profiles:
             self._read[path] = document.at().convert(document.value or {}, Bundle), document
         return self._read[path]
 
-    def _find(self, name: str) -> Path | None:
+    def _find(self, name: str, *, installed: bool = True) -> Path | None:
         if not re.fullmatch(r"\w[\w.-]{0,63}", name):
             return None
         for path in (self._home / "profiles" / name / "profile.yml", BUILT_IN / f"{name}.yml"):
             if path.exists():
                 return path
-        if name not in self._installed:
+        if not installed or name not in self._installed:
             return None
         from importlib.resources import files
 

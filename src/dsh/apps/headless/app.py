@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import sys
 
 from msgspec import to_builtins
@@ -31,9 +32,10 @@ from dsh.launch import APP, HOST, UsageError
 from dsh.safety.limits import LIMITS, Budget
 from dsh.safety.rules import RULES, RuleError
 from dsh.safety.sandbox import SANDBOX
+from dsh.world import WORLD
 from dsh.world.fs import FS
 
-inject = [HOST, SESSIONS, AGENTS, COMMANDS, LLM, RULES, SANDBOX, FS]
+inject = [HOST, SESSIONS, AGENTS, COMMANDS, LLM, RULES, SANDBOX, FS, WORLD]
 
 
 def apply(ctx: Context) -> None:
@@ -80,7 +82,7 @@ async def _open_agent(ctx: Context, options: argparse.Namespace) -> Agent:
     budget = Budget(options.max_steps, options.max_time, options.max_cost)
     if not limits and budget != Budget():
         raise UsageError("--max-steps, --max-time and --max-cost need the row `limits`, which is not running.")
-    cwd = await ctx[FS].resolve(str(ctx[HOST].cwd / (options.cwd or "")))
+    cwd = await ctx[FS].resolve(os.path.join(ctx[WORLD].cwd, options.cwd or ""))
     await _check_folder(ctx, cwd, "Give --cwd one that exists.")
     earlier = sessions.latest(cwd) if options.latest else options.session_id
     if options.latest and not earlier:
