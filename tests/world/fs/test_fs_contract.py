@@ -1,4 +1,4 @@
-"""What every provider of `fs` gives. A new provider joins through the `fs` fixture."""
+"""What every provider of `fs` gives. A new provider joins through the `world_patch` fixture."""
 
 import asyncio
 import os
@@ -6,24 +6,18 @@ import resource
 
 import pytest
 
-from cordis import Context
 from dsh.world.fs import ABSENT, FS, StaleError, local
 
-PROVIDERS = {"local": local}
 
-
-@pytest.fixture(params=PROVIDERS)
-async def fs(request):
-    ctx = Context()
-    fiber = ctx.plugin(PROVIDERS[request.param])
-    await ctx.settle()
-    yield ctx[FS]
-    await fiber.dispose()
+@pytest.fixture
+async def fs(boot, world_patch):
+    return (await boot(world_patch()))[FS]
 
 
 @pytest.fixture
 def root(tmp_path):
-    return tmp_path.resolve()
+    (tmp_path / "root").mkdir()
+    return (tmp_path / "root").resolve()
 
 
 async def test_resolve_follows_links_even_to_nothing(fs, root):

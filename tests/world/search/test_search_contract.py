@@ -11,8 +11,8 @@ from dsh.world.search import SEARCH, Match
 
 
 @pytest.fixture(params=["rg", "git"])
-async def dsh(request, boot):
-    return await boot(using(request.param))
+async def dsh(request, boot, world_patch):
+    return await boot(world_patch() + using(request.param))
 
 
 def using(program):

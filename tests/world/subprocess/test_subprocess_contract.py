@@ -1,4 +1,4 @@
-"""What every `subprocess` provider gives. To join, add a patch that mounts yours to `PROVIDERS`."""
+"""What every `subprocess` provider gives. A new provider joins through the `world_patch` fixture."""
 
 import asyncio
 import signal
@@ -8,13 +8,11 @@ from shell_rig import LOCK, held
 
 from dsh.world.subprocess import SUBPROCESS, Command, Exit, Size
 
-PROVIDERS = {"local": ""}
 
-
-@pytest.fixture(params=PROVIDERS)
-async def world(request, rig):
+@pytest.fixture
+async def world(rig, world_patch):
     env = {"PLAIN": "kept", "MY_API_KEY": "canary-4417", "DATABASE": "postgres://me:canary-4418@db/x"}
-    return await rig(patch=PROVIDERS[request.param], env=env)
+    return await rig(patch=world_patch(env), env=env)
 
 
 async def sh(world, text, owner=None, **options):

@@ -78,6 +78,8 @@ class Look:
             return path
         try:
             return await self._fs.resolve(path)
+        except ConnectionError:  # It says nothing about the path, and a guess could leave a secret open.
+            raise
         except OSError:
             return normpath(path)
 
@@ -88,6 +90,8 @@ class Look:
             return ""
         try:
             return (await self._fs.read(path, 0, 1 << 20)).decode("utf-8-sig", "replace")
+        except ConnectionError:
+            raise
         except OSError:
             return ""
 

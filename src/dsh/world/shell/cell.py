@@ -51,6 +51,8 @@ class Cell:
                     await self._probe(backend, policy)
                     self.backend, self.opened = backend, True
                     return
+                except ConnectionError:  # No reason to go without a sandbox.
+                    raise
                 except (UnavailableError, ToolError, OSError) as error:
                     self.passed_over[name] = str(error)
                 finally:

@@ -59,6 +59,8 @@ async def launch(ctx: Context, owner: Context, policy: Policy, command: Command)
     granted = {name: subprocess.withheld()[name] for name in policy.variables}
     try:
         return await subprocess.spawn(owner, replace(command, env={"TMPDIR": policy.temp, **granted, **command.env}))
+    except ToolError:
+        raise
     except OSError as error:
         raise ToolError(f"cannot start {command.argv[0]}: {error}") from None
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+from contextlib import suppress
 
 from cordis import Context, Options, Service
 from dsh.core.agent import AGENT_STATUS, Agent
@@ -78,7 +79,8 @@ class SandboxedShell(Service):
     def _warm_up_soon(self, agent: Agent) -> None:
         async def warm_up() -> None:
             if (policy := await self.ctx[SANDBOX].policy(agent)).mode != "danger-full-access":
-                await self._open(self._cell(agent), policy)
+                with suppress(ConnectionError):  # The first command will say so.
+                    await self._open(self._cell(agent), policy)
 
         def begin() -> None:
             if agent.status == "running" and agent.id not in self._cells:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 #: A variable that descendants inherit. It finds those that have left the process group.
 MARK = "DSH_PROCESS"
+_PR_SET_DUMPABLE = 4
 
 _WATCH = f"""
 trap '' HUP INT TERM
@@ -95,6 +96,14 @@ class Family:
         if not status or status[0] in b"ZX":
             return False
         return int(status[3]) == self._leader or self._mark in _read(f"/proc/{pid}/environ")
+
+
+def close_own_memory() -> None:
+    """Otherwise a child could read our keys from /proc."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4)
 
 
 def _read(path: str) -> bytes:

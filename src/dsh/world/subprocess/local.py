@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import count
@@ -14,12 +13,12 @@ from dsh.core.data import new_id
 from dsh.launch import HOST
 from dsh.safety.credentials import CREDENTIALS
 from dsh.world.subprocess import SUBPROCESS, Command, Process
-from dsh.world.subprocess.family import MARK, Watchdog
+from dsh.world.subprocess.environment import split
+from dsh.world.subprocess.family import MARK, Watchdog, close_own_memory
 from dsh.world.subprocess.process import LocalProcess
 
 #: A script that changes `NAME` to launch dsh keeps the user's value, empty if there was none, under this prefix.
 _ORIGINAL = "DSH_ORIGINAL_"
-_PR_SET_DUMPABLE = 4
 
 
 class LocalSubprocess(Service):
@@ -48,7 +47,7 @@ class LocalSubprocess(Service):
 
     async def spawn(self, owner: Context, command: Command) -> Process:
         if self._watchdog is None:
-            _close_own_memory()
+            close_own_memory()
             self._watchdog = Watchdog(self._id)
         mark = f"{self._id}-{next(self._numbers)}"
         variables = {**self.environment(), **command.env, MARK: mark}
@@ -65,10 +64,7 @@ class LocalSubprocess(Service):
 
     @cached_property
     def _environments(self) -> tuple[dict[str, str], dict[str, str]]:
-        is_secret = self.ctx[CREDENTIALS].is_secret
-        users = _before_launch(self.ctx[HOST].env)
-        withheld = {name: value for name, value in users.items() if name == "SSH_AUTH_SOCK" or is_secret(name, value)}
-        return {name: value for name, value in users.items() if name not in withheld}, withheld
+        return split(_before_launch(self.ctx[HOST].env), self.ctx[CREDENTIALS].is_secret)
 
     async def _stop_all(self) -> None:
         await asyncio.gather(*(process.stop() for process in self._running))
@@ -84,14 +80,6 @@ def _before_launch(env: Mapping[str, str]) -> dict[str, str]:
         originals.setdefault("PYTHONPATH", os.pathsep.join(theirs))
     kept = {name: value for name, value in env.items() if name not in originals and not name.startswith(_ORIGINAL)}
     return kept | {name: value for name, value in originals.items() if value}
-
-
-def _close_own_memory() -> None:
-    """Otherwise a child could read our keys from /proc."""
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4)
 
 
 apply = LocalSubprocess

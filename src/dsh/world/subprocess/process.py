@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import struct
 import subprocess
 import sys
 import threading
@@ -50,10 +51,11 @@ class LocalProcess:
         self._stdin.close()
 
     def resize(self, size: Size) -> None:
+        import fcntl
         import termios
 
         if self.stdout.descriptor is not None:
-            termios.tcsetwinsize(self.stdout.descriptor, (size.rows, size.columns))
+            fcntl.ioctl(self.stdout.descriptor, termios.TIOCSWINSZ, struct.pack("4H", size.rows, size.columns, 0, 0))
 
     async def wait(self) -> Exit:
         return await asyncio.shield(self._exit)

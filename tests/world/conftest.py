@@ -1,0 +1,3 @@
+from ssh_rig import remote_patch, sshd, world_patch
+
+__all__ = ["remote_patch", "sshd", "world_patch"]
