@@ -1,3 +1,5 @@
+"""The contract that every loop keeps."""
+
 import asyncio
 from itertools import groupby
 
@@ -13,15 +15,17 @@ from dsh.core.session import SESSION_EVENT, SESSIONS, SessionError
 from dsh.core.session import events as log
 from dsh.core.tools import TOOLS, Call, Result, tool
 from dsh.testing import Step
+from loops import LOOPS
 
 PLUGIN = Source("plugin", "test")
 PING = Step(calls=[("ping", {})])
 
 
-@pytest.fixture
-async def app(boot):
+@pytest.fixture(params=LOOPS)
+async def app(boot, request):
     """With `ping`, and `hang`, which waits for `app.release`."""
-    app = await boot()
+    app = await boot(LOOPS[request.param])
+    app.loop_row = request.param
     app.hanging, app.release = asyncio.Event(), asyncio.Event()
 
     @tool
@@ -242,11 +246,30 @@ async def test_an_agent_and_its_inbox_outlive_a_reload_of_the_loop(app):
     agent.followup(app.script(Step(calls=[("hang", {})])))
     await app.hanging.wait()
     agent.followup(app.script(Step(text="On the new loop.")))
-    await app[LOADER].mounts["loop"].fiber.restart()
+    await app[LOADER].mounts[app.loop_row].fiber.restart()
     await agent.idle()
     assert [(end.reason.kind, end.reason.cause) for end in agent.session.all(log.TURN_END)] == [
         ("aborted", "reload"), ("completed", ""),
     ]  # fmt: skip
+
+
+async def test_a_long_turn_is_compacted_and_resumes(app, home):
+    app.model.window = 8000
+    (home / "settings.yml").write_text(
+        "providers: {deepseek-official: {models: {deepseek-flash: {contextWindow: 8000}}}}"
+    )
+    run = await app.run(
+        *[Step(text=f"{n} " * 500, calls=[("bash", {"command": f"echo {n}"})]) for n in range(25)], Step(text="Done.")
+    )
+    assert (run.text, any(request.summary for request in run.requests)) == ("Done.", True)
+    await app.resume()
+    assert (await app.run(Step(text="Again."))).text == "Again."
+    assert not any(exchange.refusal for exchange in app.model.exchanges)
+
+
+async def test_a_subagent_works_on_the_same_loop(app):
+    task = app.script(PING, Step(text="From the child."))
+    assert (await app.call("subagent", description="Ping", prompt=task)).text.startswith("From the child.")
 
 
 async def test_the_loop_is_a_row_like_any_other(boot, tmp_path):

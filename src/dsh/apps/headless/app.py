@@ -13,7 +13,7 @@ from cordis.errors import log
 from dsh.apps.headless.json_lines import JsonLines
 from dsh.apps.headless.options import parse, read_task
 from dsh.apps.headless.refusals import Refusal, watch_refusals
-from dsh.core.agent import AGENTS, Agent
+from dsh.core.agent import AGENTS, Agent, finished
 from dsh.core.commands import COMMANDS, Output, UnknownCommandError
 from dsh.core.llm import LLM, ModelChoice, ModelError, text_of
 from dsh.core.session import SESSIONS, Session, SessionError
@@ -63,7 +63,7 @@ async def run(ctx: Context) -> int:
     try:
         if is_command:
             said = await ctx[COMMANDS].run(agent, task)
-        reason = await agent.idle()
+        reason = await finished(agent)
     except UnknownCommandError as error:
         raise UsageError(str(error)) from None
     except asyncio.CancelledError:

@@ -14,11 +14,12 @@ from dsh.core.agent.agent import Agent, Input, Loop, Status, Step, Turn
 from dsh.core.agent.inbox import INBOX_SPLICED, Inbox, Lane, Splice
 from dsh.core.llm import Header, ModelChoice, ModelError, UserMessage
 from dsh.core.session import Session
+from dsh.core.session.events import EndReason
 
 __all__ = [
-    "AGENTS", "AGENT_CREATED", "AGENT_REQUEST", "AGENT_STATUS", "INBOX_SPLICED", "PRE_STEP", "REQUEST_ERROR",
-    "TURN_ENDING", "TURN_STOPPING", "Agent", "Agents", "Failure", "Inbox", "Input", "Lane", "Loop", "Proposal",
-    "Reject", "Splice", "Status", "Step", "Turn",
+    "AGENTS", "AGENT_CANCELLED", "AGENT_CREATED", "AGENT_REQUEST", "AGENT_STATUS", "AWAIT_WORK", "INBOX_SPLICED",
+    "PRE_STEP", "REQUEST_ERROR", "TURN_ENDING", "TURN_STOPPING", "Agent", "Agents", "Failure", "Inbox", "Input", "Lane",
+    "Loop", "Proposal", "Reject", "Splice", "Status", "Step", "Turn", "finished",
 ]  # fmt: skip
 
 
@@ -79,3 +80,15 @@ REQUEST_ERROR: Waterfall[Failure, bool] = Waterfall("agent/request-error")
 TURN_STOPPING: Serial[Turn, bool] = Serial("agent/turn-stopping")
 #: The last chance to log something inside a turn, however it ended. A failure here is logged and changes nothing.
 TURN_ENDING: Parallel[Turn] = Parallel("agent/turn-ending")
+#: `cancel` was called. Stop whatever works for the agent.
+AGENT_CANCELLED: Emit[Agent] = Emit("agent/cancelled")
+#: If something that will wake the agent is under way, wait for it and return True. See `finished`.
+AWAIT_WORK: Serial[Agent, bool] = Serial("agent/await-work")
+
+
+async def finished(agent: Agent) -> EndReason | None:
+    """Like `agent.idle()`, but also waits for what works for the agent, such as its subagents."""
+    while True:
+        reason = await agent.idle()
+        if not await agent.ctx.serial(AWAIT_WORK, agent) and agent.status == "idle":
+            return reason

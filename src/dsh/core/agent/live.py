@@ -6,7 +6,7 @@ from typing import Any
 
 from cordis import Context, CordisError, describe
 from cordis.errors import log
-from dsh.core.agent import AGENT_STATUS, TURN_ENDING, Inbox, Input, Lane, Loop, Status, Turn
+from dsh.core.agent import AGENT_CANCELLED, AGENT_STATUS, TURN_ENDING, Inbox, Input, Lane, Loop, Status, Turn
 from dsh.core.llm import HUMAN, ModelError, Source, UserMessage, as_content
 from dsh.core.session import Session, SessionError
 from dsh.core.session.closing import close_step, close_turn
@@ -57,6 +57,7 @@ class LiveAgent:
     def cancel(self, cause: str = "user", *, keep_inbox: bool = False, message: str = "") -> None:
         self._waking.clear()
         self.abort_turn(cause, message)
+        self.ctx.notify(AGENT_CANCELLED, self)
         if not keep_inbox:
             self.inbox.remove(self.inbox.waiting())
 

@@ -52,6 +52,8 @@ from dsh.core.tools import TOOLS, Result
 
 #: What a loop's plugin has to inject.
 NEEDS = [LLM, PROMPT, TOOLS]
+#: How many replies in a row may have their calls cut off by the output limit before the turn ends.
+MAX_CUT_REPLIES = 3
 
 _CUT_SHORT = Result.failure(
     "your reply hit the output limit, so none of its calls ran. Send less at a time: "
@@ -66,7 +68,23 @@ class Steps:
         self._prompt = ctx[PROMPT]
         self._tools = ctx[TOOLS]
 
-    async def begin(self, turn: Turn) -> Proposal | EndReason:
+    async def work(self, turn: Turn, model: ModelChoice | None = None) -> EndReason | None:
+        """Take steps until the model has finished, or a result concludes. Gives a reason if the turn has to end."""
+        cut_replies = 0
+        while True:
+            proposal = await self.begin(turn, model)
+            if isinstance(proposal, EndReason):
+                return proposal
+            reply = await self.ask(proposal.step, proposal.header)
+            results = await self.act(proposal.step, reply)
+
+            cut_replies = cut_replies + 1 if reply.truncated else 0
+            if reply.truncated and (not results or cut_replies >= MAX_CUT_REPLIES):
+                return EndReason("max-tokens", message="The reply hit the model's output limit.")
+            if not results or any(result.concludes for result in results):
+                return None
+
+    async def begin(self, turn: Turn, model: ModelChoice | None = None) -> Proposal | EndReason:
         """Claim the waiting input and start a step; or say why the turn is over.
 
         Input leaves the inbox only as it enters the history, so a failure or a crash in between loses none.
@@ -75,7 +93,7 @@ class Steps:
         claimed = agent.inbox.waiting("next-step")
         if step.number == 1:
             claimed += agent.inbox.waiting("next-turn")[:1]
-        model = agent.session.last(MODEL_CHOICE) or self._llm.choose()
+        model = model or agent.session.last(MODEL_CHOICE) or self._llm.choose()
         proposal = Proposal(step, claimed, Header(model, await self._prompt.system(agent), self._tools.schemas(agent)))
 
         entering = await agent.ctx.waterfall(PRE_STEP, proposal, list(claimed))

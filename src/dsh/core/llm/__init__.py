@@ -6,6 +6,7 @@ from typing import Protocol
 from cordis import Context, Effect, Key, Waterfall
 from dsh.core.llm.messages import (
     HUMAN,
+    PARENT,
     AssistantMessage,
     Content,
     Image,
@@ -35,10 +36,10 @@ from dsh.core.llm.requests import (
 )
 
 __all__ = [
-    "HUMAN", "LLM", "LLM_STREAM", "Adapter", "AssistantMessage", "Content", "DeltaKind", "Endpoint", "ErrorKind",
-    "Header", "Image", "Llm", "Message", "ModelChoice", "ModelError", "ModelInfo", "Prices", "Provider", "Reasoning",
-    "Reply", "Request", "Route", "Source", "Text", "ToolCall", "ToolMessage", "ToolSchema", "Usage", "UserMessage",
-    "as_content", "text_of",
+    "HUMAN", "LLM", "LLM_STREAM", "PARENT", "Adapter", "AssistantMessage", "Content", "DeltaKind", "Endpoint",
+    "ErrorKind", "Header", "Image", "Llm", "Message", "ModelChoice", "ModelError", "ModelInfo", "Prices", "Provider",
+    "Reasoning", "Reply", "Request", "Route", "Source", "Text", "ToolCall", "ToolMessage", "ToolSchema", "Usage",
+    "UserMessage", "as_content", "text_of",
 ]  # fmt: skip
 
 

@@ -46,6 +46,8 @@ class Source(Data):
 
 
 HUMAN = Source("human")
+#: Who gives a subagent its tasks.
+PARENT = Source("parent")
 
 
 class UserMessage(Data, tag_field="role", tag="user"):

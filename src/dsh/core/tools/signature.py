@@ -110,6 +110,6 @@ def _plain(node: Any, components: Json, inside: tuple[str, ...]) -> Any:
     for key, value in node.items():
         if key == "properties":
             plain[key] = {name: _plain(schema, components, inside) for name, schema in value.items()}
-        elif key != "title" and value not in (None, []) and (key, value) != ("additionalProperties", False):
+        elif key != "title" and value is not False and value not in (None, []):
             plain[key] = value if key == "default" else _plain(value, components, inside)
     return plain

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dsh.core.agent import Step
 from dsh.core.llm import (
     HUMAN,
+    PARENT,
     AssistantMessage,
     Content,
     Header,
@@ -172,10 +173,11 @@ class Compactor:
 
     def _latest_request(self) -> UserMessage | None:
         """The message that holds the user's latest words, unless newer ones are about to enter."""
-        if any(message.source == HUMAN for message in self._entering):
+        asker = PARENT if self._session.header.parent else HUMAN
+        if any(message.source == asker for message in self._entering):
             return None
         surface = self._session.surface
-        return surface.latest_from(HUMAN) or surface.latest_from(SUMMARY)
+        return surface.latest_from(asker) or surface.latest_from(SUMMARY)
 
     async def _summarise(self, count: int, focus: str) -> str:
         """Replace the first `count` messages, or as many of them as one request can hold, and give the notes."""

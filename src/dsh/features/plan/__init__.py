@@ -12,4 +12,5 @@ PLAN_MODE = EventType("plan/mode", PlanMode)
 
 
 def is_planning(session: Session) -> bool:
-    return session.last(PLAN_MODE) == PlanMode(on=True)
+    """A subagent follows its parent, whatever it copied from the parent's log."""
+    return session.last(PLAN_MODE) == PlanMode(on=True) and not session.header.parent

@@ -6,6 +6,7 @@ patch:
       - { id: sessions, name: dsh.core.session.service, required: true }
       - { id: agents, name: dsh.core.agent.service, required: true }
       - { id: loop, name: dsh.core.agent.loop, required: true }
+      - { id: architect-loop, name: dsh.core.agent.architect, required: true, disabled: true }
       - { id: prompt, name: dsh.core.prompt.service, required: true }
       - { id: persona, name: dsh.core.prompt.persona }
       - id: tools

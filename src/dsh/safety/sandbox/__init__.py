@@ -62,6 +62,9 @@ class Sandbox(Protocol):
     async def policy(self, agent: Agent) -> Policy:
         """What the agent may touch now, standing grants included. Cheap enough for every call."""
 
+    def survey_again(self, agent: Agent) -> None:
+        """Say that the workspace's repository has changed outside the sandbox."""
+
     async def widen(
         self, call: Call, permissions: str | None, justification: str | None, card: Card, also: Ask | None = None
     ) -> Policy:

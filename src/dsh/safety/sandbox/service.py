@@ -74,6 +74,9 @@ class SandboxService(Service):
     async def policy(self, agent: Agent) -> Policy:
         return await self._policy(agent, self.mode(agent), self._grants(agent))
 
+    def survey_again(self, agent: Agent) -> None:
+        self._places.survey_again(agent)
+
     async def widen(
         self, call: Call, permissions: str | None, justification: str | None, card: Card, also: Ask | None = None
     ) -> Policy:

@@ -1,0 +1,89 @@
+"""Presets from Markdown files: front matter, and then the prompt. Claude Code's agent files work too."""
+
+import asyncio
+import posixpath
+import re
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+
+from cordis import Context, did_you_mean
+from dsh.core.agent import Agent
+from dsh.core.tools import ToolError
+from dsh.features.subagents import Preset
+from dsh.launch import HOST
+from dsh.safety.sandbox import MODES, SANDBOX, inside
+from dsh.world.fs import FS
+from dsh.world.fs.access import Files
+
+_PROJECT_FOLDERS = (".claude/agents", ".dsh/agents")
+_MAX_BYTES, _MAX_FILES = 100_000, 200
+#: Claude Code's names for tools, where they are not ours in another case.
+_TOOL_NAMES = {"task": "subagent", "agent": "subagent", "multi_edit": "edit", "ls": "read", "l_s": "read"}
+
+
+def pick(presets: Mapping[str, Preset], name: str) -> Preset:
+    if name not in presets:
+        hint = did_you_mean(name, presets) or f" There are: {', '.join(presets)}."
+        raise ToolError(f"there is no agent '{name}'.{hint}", "INVALID_ARGUMENTS")
+    return presets[name]
+
+
+async def find_presets(ctx: Context, agent: Agent) -> dict[str, Preset]:
+    host = ctx[HOST]
+    own = [Path(host.env.get("HOME", "/"), ".claude/agents"), host.home / "agents"]
+    files = await asyncio.to_thread(_read_own, own) if any(folder.exists() for folder in own) else {}
+    files |= {path: data async for path, data in _read_project(ctx, agent)}
+    presets = {}
+    for path, data in files.items():
+        preset, problems = _parse(path, data)
+        presets[preset.name] = preset
+        told = agent.cache.setdefault(__name__, set())
+        for problem in set(problems) - told:
+            agent.session.notice(problem)
+            told.add(problem)
+    return presets
+
+
+def _read_own(folders: list[Path]) -> dict[str, bytes]:
+    paths = [path for folder in folders for path in sorted(folder.glob("*.md"))[:_MAX_FILES]]
+    return {str(path): path.read_bytes() for path in paths if path.is_file() and path.stat().st_size <= _MAX_BYTES}
+
+
+async def _read_project(ctx: Context, agent: Agent) -> AsyncIterator[tuple[str, bytes]]:
+    files = Files(ctx[FS], await ctx[SANDBOX].policy(agent))
+    folders = [posixpath.join(files.policy.workspace, name) for name in _PROJECT_FOLDERS]
+    for folder, entries in (await ctx[FS].glance(folders, [])).entries.items():
+        names = sorted(name for name in entries if name.endswith(".md")) if isinstance(entries, dict) else []
+        for name in names[:_MAX_FILES]:
+            try:
+                path = await files.resolve(f"{folder}/{name}")
+                if inside(path, [files.policy.workspace]) and (loaded := await files.load(path, _MAX_BYTES)):
+                    yield f"{folder}/{name}", loaded.data
+            except ToolError:  # A secret, or not a file: not a preset.
+                continue
+
+
+def _parse(path: str, data: bytes) -> tuple[Preset, list[str]]:
+    from dsh.core.front_matter import parse
+
+    page = parse(data, path)
+    problems = list(page.warnings)
+    wanted = page.text("permission") or {"plan": "read-only"}.get(page.text("permissionMode"), "")
+    permission = next((mode for mode in MODES if mode == wanted), "read-only" if wanted else None)
+    if wanted and wanted != permission:
+        problems.append(f"{path}: '{wanted}' is not a permission, so it is read-only.{did_you_mean(wanted, MODES)}")
+    preset = Preset(
+        page.text("name") or posixpath.basename(path).removesuffix(".md"),
+        page.text("description")[:500],
+        page.body,
+        model=model if (model := page.text("model")) not in ("", "inherit") else None,
+        tools=[_tool_name(word) for word in re.findall(r"[\w-]+", page.text("tools"))] if page.text("tools") else None,
+        permission=permission,
+        worktree=page.flag("worktree") or page.text("isolation") == "worktree",
+    )
+    return preset, problems
+
+
+def _tool_name(word: str) -> str:
+    name = word if word.startswith("mcp__") else re.sub(r"(?<=.)(?=[A-Z])", "_", word).lower()
+    return _TOOL_NAMES.get(name, name)
