@@ -74,7 +74,7 @@ def prepare(data: bytes) -> Picture:
 def _decode(data: bytes) -> tuple[Bitmap, tuple[int, int], bool]:
     from PIL import Image, ImageOps
 
-    with Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP")) as source:
+    with Image.open(io.BytesIO(_without_profile(data)), formats=("PNG", "JPEG", "GIF", "WEBP")) as source:
         width, height = source.size
         if width * height > MAX_INPUT_PIXELS:
             raise ImageError(f"{width}x{height} pixels is too large an image. Make a smaller copy.")
@@ -87,6 +87,17 @@ def _decode(data: bytes) -> tuple[Bitmap, tuple[int, int], bool]:
         bitmap = ImageOps.exif_transpose(bitmap.resize(size, Image.Resampling.LANCZOS, reducing_gap=3))
         bitmap.info.clear()
         return bitmap, (width, height) if bitmap.size == size else (height, width), source.format in ("JPEG", "MPO")
+
+
+def _without_profile(data: bytes) -> bytes:
+    """A PNG's colour profile is dropped anyway. Browsers show one whose checksum is wrong, and Pillow refuses it."""
+    start = 8 if data.startswith(b"\x89PNG") else len(data)
+    while (kind := data[start + 4 : start + 8]) not in (b"", b"IDAT") and kind.isalpha():
+        end = start + 12 + int.from_bytes(data[start : start + 4])
+        if kind == b"iCCP":
+            return data[:start] + data[end:]
+        start = end
+    return data
 
 
 def _opaque(bitmap: Bitmap) -> Bitmap:
