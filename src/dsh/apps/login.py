@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from cordis import Context, did_you_mean
-from dsh.core.llm import LLM
+from dsh.core.llm import LLM, Provider
+from dsh.features.web import WEB_SEARCH
 from dsh.launch import APP, HOST, UsageError
 from dsh.launch.arguments import Parser
 from dsh.safety.credentials import CREDENTIALS
@@ -19,6 +20,7 @@ _MAX_KEY_BYTES = 16 * 1024
 
 class Login:
     def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
         self._host = ctx[HOST]
         self._llm = ctx[LLM]
         self._credentials = ctx[CREDENTIALS]
@@ -43,8 +45,16 @@ class Login:
             print(f"{variable} is set in the environment, and is used for as long as it is.")
         return 0
 
+    def _providers(self) -> dict[str, Provider]:
+        """Those of models, then the search engines that have a key of their own."""
+        providers, search = dict(self._llm.providers()), self._ctx.get(WEB_SEARCH)
+        for name, engine in (search.engines() if search else {}).items():
+            if engine.key_name:
+                providers.setdefault(name, Provider(key_name=engine.key_name))
+        return providers
+
     def _list(self) -> None:
-        stored, providers = self._credentials.stored(), self._llm.providers()
+        stored, providers = self._credentials.stored(), self._providers()
         width = max(map(len, providers))
         for name, provider in providers.items():
             if not provider.key_name:
@@ -74,7 +84,7 @@ class Login:
             print(f"No key is stored for {provider}.")
 
     def _key_name(self, name: str) -> str:
-        providers = self._llm.providers()
+        providers = self._providers()
         if name not in providers:
             hint = did_you_mean(name, providers)
             raise UsageError(f"That is not a provider.{hint} The providers are {', '.join(providers)}.")
