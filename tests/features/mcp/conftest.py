@@ -1,0 +1,3 @@
+from loopback import serve
+
+__all__ = ["serve"]
