@@ -139,7 +139,7 @@ async def test_many_tools_are_loaded_on_demand_and_kept_on_resume(boot, home):
 
 async def test_a_projects_server_needs_trust_which_names_its_variables_and_covers_its_script(boot, workspace, dsh_env):
     shutil.copy(mcp_mock.__file__, workspace / "server.py")
-    env = {"GIVEN": "${DEEPSEEK_API_KEY}", "OTHER": "${UNSET:-abc}"}
+    env = {"OPEN": "${UNSET:-", "GIVEN": "${DEEPSEEK_API_KEY}", "OTHER": "${UNSET:-abc}"}
     declare(workspace / ".mcp.json", m={"command": sys.executable, "args": ["server.py"], "env": env})
     dsh = await boot(settings=ALLOW)
     assert "is not trusted yet" in (await dsh.run(DONE)).notices[0]

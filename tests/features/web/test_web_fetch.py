@@ -90,6 +90,14 @@ async def test_a_long_page_is_whole_in_a_file(boot, site):
     assert whole.split("\n\n") == [f"line {n} {'x' * 80}" for n in range(25_000)]
 
 
+async def test_a_long_table_keeps_its_cells_and_a_loss_is_named(boot, site):
+    row = f"<tr class='{'x' * 1000}'><td>a</td><td>b</td></tr>"
+    site.pages = {"/table": page(f"<table>{row * 2500}</table>".encode()), "/deep": page(b"<div>" * 5000 + b"x")}
+    dsh = await boot(settings=OPEN % "")
+    assert (await dsh.call("web_fetch", url=f"{site.url}/table")).text.count("| a | b |") == 2500
+    assert "may be missing" in (await dsh.call("web_fetch", url=f"{site.url}/deep")).text
+
+
 async def test_limits_of_size_time_and_redirects(boot, site):
     site.pages = {
         "/big": page(b"x" * 6000),

@@ -69,7 +69,7 @@ class Sources:
         except (OSError, ValueError, McpError) as error:
             return None, [Declared(PROJECT_FILE, "project", problem=f"{path} cannot be read: {error}")]
         effect = "Trusting it starts these MCP servers, outside the sandbox, with all of your rights."
-        if variables := sorted({found[1] for found in _VARIABLE.finditer(encode(entries).decode())}):
+        if variables := sorted(set(re.findall(r"\$\{(\w+)", encode(entries).decode()))):
             effect += f" They are given these of your variables, secret or not: {', '.join(variables)}."
         return Content("mcp", path, files, effect, [_card(name, entry) for name, entry in entries.items()]), servers
 

@@ -45,7 +45,11 @@ def _markdown(page: str, url: str) -> str:
     options = ConversionOptions(
         extract_metadata=False, compact_tables=True, base_url=url, exclude_selectors=["svg", 'img[src^="data:"]']
     )
-    text = "\n\n".join((convert(piece, options).content or "").strip() for piece in _pieces(page))
+    parts = []
+    for converted in (convert(piece, options) for piece in _pieces(page)):
+        parts.append((converted.content or "").strip())
+        parts += [f"[Part of the page may be missing: {warning.message}]" for warning in converted.warnings[:1]]
+    text = "\n\n".join(parts).strip()
     found = _TITLE.search(page[:_PIECE])
     title = " ".join(html.unescape(found[1]).split()) if found else ""
     return text if title in text[:500] else f"Title: {title}\n\n{text}"
@@ -54,9 +58,10 @@ def _markdown(page: str, url: str) -> str:
 def _pieces(page: str) -> Iterator[str]:
     if len(page) > _PIECE:
         page = _UNSEEN.sub("", page)  # A cut inside one of these would make text of the rest.
-    start = 0
+    start, reopened = 0, ""
     while start < len(page):
         block = _BLOCK.search(page, start + _PIECE, start + 2 * _PIECE)
         end = block.start() if block else start + 2 * _PIECE
-        yield page[start:end]
-        start = end
+        yield (piece := reopened + page[start:end])
+        lower = piece.lower()  # Outside a table, cells would run together.
+        start, reopened = end, "<table>" * (lower.rfind("<table") > lower.rfind("</table"))
