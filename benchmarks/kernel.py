@@ -25,13 +25,15 @@ import { Context } from '@deepseek-ai/cordis'
 const size = +process.argv[2], rounds = Math.floor(1e6 / size), root = new Context()
 root.provide('shared', {})
 const t0 = performance.now()
-const fibers = Array.from({ length: size }, () => root.plugin({ inject: ['shared'], apply(ctx) { ctx.on('ping', () => {}) } }))
+const plugin = () => ({ inject: ['shared'], apply(ctx) { ctx.on('ping', () => {}) } })
+const fibers = Array.from({ length: size }, () => root.plugin(plugin()))
 await Promise.all(fibers)
 const t1 = performance.now()
 for (let i = 0; i < rounds; i++) root.emit('ping', i)
 const t2 = performance.now()
 await Promise.all(fibers.map((fiber) => fiber.dispose()))
-console.log(JSON.stringify([(t1 - t0) / size, (t2 - t1) / size / rounds, (performance.now() - t2) / size].map((ms) => ms * 1000)))
+const costs = [(t1 - t0) / size, (t2 - t1) / size / rounds, (performance.now() - t2) / size]
+console.log(JSON.stringify(costs.map((ms) => ms * 1000)))
 """
 
 
