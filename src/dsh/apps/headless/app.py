@@ -2,29 +2,24 @@
 
 import argparse
 import asyncio
-import os
 import sys
 
 from msgspec import to_builtins
-from msgspec.structs import replace
 
 from cordis import Context
 from cordis.errors import log
 from dsh.apps.headless.json_lines import JsonLines
 from dsh.apps.headless.options import parse, read_task
 from dsh.apps.headless.refusals import Refusal, watch_refusals
-from dsh.core.agent import AGENTS, Agent, finished
+from dsh.core.agent import Agent, finished
+from dsh.core.agent.opening import NEEDS, Opening, last_answer, open_agent
 from dsh.core.commands import COMMANDS, Output, UnknownCommandError
-from dsh.core.llm import LLM, ModelChoice, ModelError, text_of
-from dsh.core.session import SESSIONS, Session, SessionError
+from dsh.core.llm import LLM, ModelError
+from dsh.core.session import SessionError
 from dsh.core.session.events import (
-    ASSISTANT_MESSAGE,
     MODEL_CHOICE,
     NOTICE,
-    TURN_START,
-    WORKING_DIRECTORY,
     EndReason,
-    WorkingDirectory,
 )
 from dsh.core.ui import plain, printable
 from dsh.core.ui.progress import Progress
@@ -35,7 +30,7 @@ from dsh.safety.sandbox import SANDBOX
 from dsh.world import WORLD
 from dsh.world.fs import FS
 
-inject = [HOST, SESSIONS, AGENTS, COMMANDS, LLM, RULES, SANDBOX, FS, WORLD]
+inject = [*NEEDS, COMMANDS, HOST, RULES]
 
 
 def apply(ctx: Context) -> None:
@@ -71,72 +66,25 @@ async def run(ctx: Context) -> int:
         await agent.idle()
         raise
     finally:
-        answer = _answer(agent.session) or _command_text(said)
+        answer = last_answer(agent.session, agent.session.opened_at) or _command_text(said)
         await agent.dispose()
         _print_ending(output, answer, refusals)
     return _exit_status(EndReason("error", message=said.text) if said.failed else reason, refusals)
 
 
 async def _open_agent(ctx: Context, options: argparse.Namespace) -> Agent:
-    sessions, limits = ctx[SESSIONS], ctx.get(LIMITS)
-    budget = Budget(options.max_steps, options.max_time, options.max_cost)
+    limits, budget = ctx.get(LIMITS), Budget(options.max_steps, options.max_time, options.max_cost)
     if not limits and budget != Budget():
         raise UsageError("--max-steps, --max-time and --max-cost need the row `limits`, which is not running.")
-    cwd = await ctx[FS].resolve(os.path.join(ctx[WORLD].cwd, options.cwd or ""))
-    await _check_folder(ctx, cwd, "Give --cwd one that exists.")
-    earlier = sessions.latest(cwd) if options.latest else options.session_id
-    if options.latest and not earlier:
-        raise UsageError(f"no session was started in {cwd}, so there is none to continue.")
-
-    if earlier:
-        session = sessions.fork(earlier) if options.fork else sessions.resume(earlier)
-        model = _choose_model(ctx, options, session.last(MODEL_CHOICE))
-        await _carry_on(ctx, session, cwd, move=bool(options.cwd))
-    else:
-        model = _choose_model(ctx, options, None)
-        session = sessions.create(cwd)
-    if options.model or options.effort:
-        session.append(MODEL_CHOICE, model)
-    agent = await ctx[AGENTS].create(session)
+    given = {name: value for name, value in vars(options).items() if name in Opening.__struct_fields__}
+    agent = await open_agent(ctx, Opening(**given))
     if limits:
         limits.set_budget(agent, budget)
-    if options.permission:
-        ctx[SANDBOX].set_mode(agent, options.permission)
-    return agent
-
-
-def _choose_model(ctx: Context, options: argparse.Namespace, current: ModelChoice | None) -> ModelChoice:
-    model = current if current and not options.model else ctx[LLM].choose(options.model)
-    ctx[LLM].check(model)
-    return replace(model, effort=options.effort or model.effort)
-
-
-async def _carry_on(ctx: Context, session: Session, cwd: str, *, move: bool) -> None:
-    for notice in session.all(NOTICE, since=session.opened_at):
+    for notice in agent.session.all(NOTICE, since=agent.session.opened_at):
         log.warning("%s", notice.text)
-    if session.cwd == cwd:
-        return
-    if move:
-        session.append(WORKING_DIRECTORY, WorkingDirectory(cwd))
-    else:
-        await _check_folder(ctx, session.cwd, "If the project has moved, give its new place with --cwd.")
-        log.warning("this session works in %s; --cwd moves it.", session.cwd)
-
-
-async def _check_folder(ctx: Context, path: str, remedy: str) -> None:
-    try:
-        stat = await ctx[FS].stat(path)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be the working folder: {error.strerror}. {remedy}") from None
-    if not stat or stat.kind != "directory":
-        raise UsageError(f"the folder {path} does not exist. {remedy}")
-
-
-def _answer(session: Session) -> str:
-    """The last turn's last reply, unless that was only a remark between calls."""
-    said = session.last(ASSISTANT_MESSAGE)
-    is_answer = session.last_seq(ASSISTANT_MESSAGE) > session.last_seq(TURN_START) >= session.opened_at
-    return text_of(said.message.content) if said and is_answer and not said.message.calls else ""
+    if options.session_id and not options.cwd and agent.session.cwd != await ctx[FS].resolve(ctx[WORLD].cwd):
+        log.warning("this session works in %s; --cwd moves it.", agent.session.cwd)
+    return agent
 
 
 def _command_text(said: Output) -> str:
