@@ -53,6 +53,13 @@ async def test_secrets_rules_and_limits_hold(boot, workspace, user_home):
     assert sum("not attached" in notice for notice in run.notices) == 4
 
 
+async def test_nothing_is_attached_where_reading_is_denied(boot, workspace):
+    put(workspace / "a.txt", "dummy-key")
+    dsh = await boot(settings="permissions: {deny: [read]}")
+    assert "rule read forbids" in (await dsh.run(DONE, prompt="@a.txt")).notices[0]
+    assert "dummy-key" not in sent(dsh)
+
+
 async def test_completion_offers_the_folder_and_then_the_whole_tree(boot, workspace):
     for name in ("main.py", "src/deep/Main file.py", "src/domain.py", "main.pem"):
         put(workspace / name, "x")

@@ -1,5 +1,7 @@
 """Reading what prompts mention. The `read` tool does it, so its limits hold and the file counts as read."""
 
+from itertools import islice
+
 from cordis import Context
 from dsh.core.agent import Agent
 from dsh.core.data import new_id
@@ -7,6 +9,7 @@ from dsh.core.llm import Content, Source, Text, UserMessage, text_of
 from dsh.core.session.events import NOTICE, Notice
 from dsh.core.tools import TOOLS, Call, Result, ToolError
 from dsh.features.mentions.syntax import Mention, mentions
+from dsh.safety.rules import RULES
 from dsh.safety.sandbox import SANDBOX
 from dsh.world.fs import FS
 from dsh.world.fs.access import Files
@@ -19,7 +22,7 @@ _MAX_LOOKED_UP = 200
 async def attachments(ctx: Context, agent: Agent, prompts: list[str]) -> list[UserMessage]:
     files = Files(ctx[FS], await ctx[SANDBOX].policy(agent))
     attached: dict[str, list[Content]] = {}
-    for mention in list(dict.fromkeys(each for prompt in prompts for each in mentions(prompt)))[:_MAX_LOOKED_UP]:
+    for mention in dict.fromkeys(islice((each for prompt in prompts for each in mentions(prompt)), _MAX_LOOKED_UP)):
         try:
             if not (path := await _find(files, mention)):
                 continue
@@ -54,6 +57,8 @@ async def _find(files: Files, mention: Mention) -> str | None:
 async def _read(ctx: Context, agent: Agent, path: str, mention: Mention) -> list[Content]:
     if not (read := ctx[TOOLS].offered(agent).get("read")):
         raise ToolError("this agent has no read tool.")
+    if rules := ctx.get(RULES):
+        rules.check_grants(agent, [read.name])
     lines = (
         {"offset": mention.first, "limit": mention.last - mention.first + 1} if mention.first and mention.last else {}
     )

@@ -37,18 +37,17 @@ class Discovery:
             try:
                 folder = await self._resolve(folder, project)
                 with self._files.explaining(folder):
-                    paths = _candidates(folder, list(await self._files.fs.entries(folder)))
+                    entries = await self._files.fs.entries(folder)
+                    paths = _candidates(folder, list(entries))
                     stats = (await self._files.fs.glance((), paths)).stats
-                    entries = (await self._files.fs.glance((), list(map(os.path.dirname, paths)))).stats
             except ToolError as error:
                 if error.code != "FS_NOT_FOUND":
                     self._refuse(folder, error)
                 continue
             for path in paths:
-                stat, entry = stats[path], entries[os.path.dirname(path)]
-                if stat or (isinstance(entry, Stat) and entry.kind == "link"):
+                if stats[path] or entries[path.removeprefix(f"{folder}/").partition("/")[0]] == "link":
                     try:
-                        await self._from_project(path, stat, project)
+                        await self._from_project(path, stats[path], project)
                     except ToolError as error:
                         self._refuse(path, error)
 
