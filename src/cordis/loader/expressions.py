@@ -32,6 +32,11 @@ def evaluate(value: Any, names: Mapping[str, object], path: tuple[str | int, ...
         return [evaluate(item, names, (*path, index)) for index, item in enumerate(value)]
     if not isinstance(value, Expression):
         return value
+    # Bundles choose rows by platform, which is not worth the time that the evaluator takes to import.
+    match value.source.split(" "):
+        case [name, "==" | "!=" as operator, text] if name in names and text[0:1] == text[-1:] == '"':
+            if text[1:-1].isalnum():
+                return (names[name] == text[1:-1]) == (operator == "==")
     from simpleeval import EvalWithCompoundTypes
 
     functions = {"int": int, "float": float, "str": str, "bool": bool}

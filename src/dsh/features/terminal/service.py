@@ -1,5 +1,8 @@
 """Keeps each agent's terminals. What runs one is imported on first use."""
 
+import asyncio
+from importlib import import_module
+
 from cordis import Context, Options
 from dsh.core.agent import Agent
 from dsh.core.tools import Call, Tool, ToolError
@@ -25,6 +28,7 @@ class TerminalService:
         self._terminals: dict[Agent, list[Terminal]] = {}
 
     async def open(self, call: Call, permissions: str | None = None, justification: str | None = None) -> Terminal:
+        await asyncio.to_thread(import_module, "pyte")
         from dsh.features.terminal.running import start
 
         agent = call.agent
@@ -32,7 +36,7 @@ class TerminalService:
             raise ToolError(f"{self._config.max_open} terminals are open. End one with terminal_close.")
         terminal = await start(self._ctx, call, permissions if self._ctx[SHELL].confines else None, justification)
         if agent not in self._terminals:
-            agent.ctx.defer(lambda: self._terminals.pop(agent, None) and None, "terminals")
+            agent.ctx.defer(lambda: self._terminals.__delitem__(agent), "terminals")
         self._terminals[agent] = [*(other for other in self.of(agent) if not other.ended), terminal]
         return terminal
 

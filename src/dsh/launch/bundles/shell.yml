@@ -6,4 +6,9 @@ patch:
       - { id: subprocess, name: dsh.world.subprocess.local, required: true }
       - { id: sandbox, name: dsh.safety.sandbox.service, required: true }
       - { id: shell, name: dsh.world.shell.sandboxed }
-      - { id: tool-bash, name: dsh.world.shell.tool }
+      - id: tool-bash
+        name: dsh.world.shell.tool
+        disabled: !expr platform == "win32"
+      - id: tool-pwsh
+        name: dsh.world.shell.powershell
+        disabled: !expr platform != "win32"

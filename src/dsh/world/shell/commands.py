@@ -38,7 +38,7 @@ async def script(ctx: Context, policy: Policy, text: str, workdir: str | None = 
     bash = await ctx[SUBPROCESS].which("bash")
     if not bash:
         raise ToolError("bash is not on PATH. The user has to install it.")
-    cwd = await _directory(ctx, policy, workdir)
+    cwd = await directory(ctx, policy, workdir)
     text = clean(text)
     arguments = ["-c", text, "bash"]
     if len(data := text.encode()) > _LONGEST_ARGUMENT:
@@ -82,7 +82,7 @@ def how_it_ended(ending: Exit) -> str:
     return ending.lost or f"killed by signal {ending.signal}: {signal.strsignal(ending.signal)}"
 
 
-async def _directory(ctx: Context, policy: Policy, workdir: str | None) -> str:
+async def directory(ctx: Context, policy: Policy, workdir: str | None) -> str:
     fs = ctx[FS]
     try:
         path = await fs.resolve(policy.locate(workdir)) if workdir else policy.workspace

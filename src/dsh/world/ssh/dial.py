@@ -16,9 +16,9 @@ from dsh.launch import UsageError
 from dsh.world.ssh import DisconnectedError
 from dsh.world.ssh.frames import GREETING, unpack
 
-#: In the order in which they import each other. They use only the standard library.
+#: In the order in which they import each other. Beyond the standard library they may use only what `bootstrap` gives.
 _SENT = """
-    fs/__init__ fs/descriptors fs/replace fs/births fs/local
+    fs/__init__ fs/descriptors fs/replace fs/births fs/disk
     subprocess/__init__ subprocess/family subprocess/pipes subprocess/process ssh/frames ssh/far_side
 """
 _FIRST_LINE = "import json,sys;a,b=json.loads(sys.stdin.buffer.readline());exec(a);run(b)"

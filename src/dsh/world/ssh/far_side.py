@@ -8,7 +8,7 @@ import sys
 from collections.abc import Coroutine
 from typing import Any
 
-from dsh.world.fs.local import LocalFileSystem
+from dsh.world.fs.disk import LocalFileSystem
 from dsh.world.ssh.frames import GREETING, WINDOW, pack, unpack
 from dsh.world.subprocess import Command, Size
 from dsh.world.subprocess.family import MARK, Watchdog, close_own_memory
