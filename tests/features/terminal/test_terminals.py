@@ -51,6 +51,7 @@ async def test_directory_and_variables_last(dsh, workspace):
 async def test_a_repl_a_debugger_and_a_prompt(dsh, workspace):
     put(workspace / "bug.py", "def f(n):\n    breakpoint()\n    return n\nprint('Hi', input('Name: '), f(7))\n")
     assert WAITING in await send(dsh, f"{sys.executable} -q")
+    assert "\n42\n" in await send(dsh, "6*7")
     await send(dsh, "def twice(xs):\n    return [x * 2 for x in xs]\n\n")
     assert "\n{'a': [2, 4]}\n>>>" in await send(dsh, "{'a': twice([1, 2])}")
     assert PROMPT in (await dsh.call("terminal_signal", id="term-1", signal="EOF")).text
@@ -82,6 +83,7 @@ async def test_the_screen_is_rendered_and_bounded_and_keys_are_masked(dsh, works
         [("rm -r", False), ("f src", True)],
         [("cd src", True), ("rm -rf deep", True)],
         [("X=src", True), ("rm -rf $X", True)],
+        [("read -p '> '", True), ("$(echo rm) -rf src", True)],
         [("rx\x7fm -rf src", True)],
         [("read -p '> '", True), ("oops(\nrm -rf src", True)],
     ],

@@ -147,7 +147,8 @@ class RunningTerminal:
                 if keys:
                     await self.write(keys.encode())
                 while not self.ended and self._prompt is None:
-                    if await self._stirs(_SETTLE):
+                    # One that has the whole screen may only be pausing on its way out.
+                    if await self._stirs(_SETTLE * (4 if self._screen.full_screen else 1)):
                         continue
                     if await self._look(_invites_input):
                         return "a program seems to be waiting for input"

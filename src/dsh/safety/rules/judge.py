@@ -12,7 +12,7 @@ from dsh.safety.rules import Script
 from dsh.safety.rules.book import Book, prevailing
 from dsh.safety.rules.concerns import Concerns
 from dsh.safety.rules.dangers import Danger, danger_of, plain_words, written_by
-from dsh.safety.rules.reading import NOT_BASH, Move, Reading, Run
+from dsh.safety.rules.reading import COMPUTED_NAME, NOT_BASH, Move, Reading, Run
 from dsh.safety.rules.syntax import UNKNOWN, Rule
 from dsh.safety.sandbox import SANDBOX, forbidden
 from dsh.world.fs import FS
@@ -36,7 +36,9 @@ class Judge:
         if denied := book.naming("deny", "bash"):
             raise forbidden(str(denied))
         self._workdir, self._reading = script.workdir, Reading(script.text)
-        doubts = [doubt for doubt in self._reading.doubts if not (script.loose and doubt == NOT_BASH)]
+        # To bash, the arithmetic `6*7` is a pattern for a program's name.
+        expected = [NOT_BASH] if "$" in script.text or "`" in script.text else [NOT_BASH, COMPUTED_NAME]
+        doubts = [doubt for doubt in self._reading.doubts if not (script.loose and doubt in expected)]
         for doubt in [script.doubt] if script.doubt else doubts[:1]:
             reason = f"This command cannot be checked, as {doubt}; a plainer one would not need approval."
             if book.rules("deny", "bash") or book.rules("ask", "bash"):

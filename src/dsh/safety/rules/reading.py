@@ -19,6 +19,7 @@ from dsh.safety.rules.wrappers import found_by, operands, unwrap
 MAX_COMMANDS, MAX_DEPTH = 5000, 150
 _MAX_PASSES = 20
 NOT_BASH = "its syntax is wrong or unusual"
+COMPUTED_NAME = "the name of a program is worked out as it runs"
 _BRANCHING = {"if_statement", "while_statement", "case_statement", "c_style_for_statement", "function_definition"}
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 #: A `cd` that follows only these is taken to have run.
@@ -233,7 +234,7 @@ class Reading:
             raise UnreadableError
         program = basename(words[0])
         if UNKNOWN in program or "*" in program or "?" in program:
-            self.doubts.append("the name of a program is worked out as it runs")
+            self.doubts.append(COMPUTED_NAME)
         elif program in ("cd", "pushd", "popd"):
             self.runs.append(Run(words, self._moves, incidental=True))
             target = next(iter(operands(words[1:])), "~")
