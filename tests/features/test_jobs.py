@@ -122,7 +122,8 @@ async def test_a_job_is_sandboxed_and_its_output_is_masked(app, user_home, dsh_e
 async def test_without_jobs_bash_does_not_advertise_them(boot):
     app = await boot("[{id: jobs, disabled: true}, {id: job-tools, disabled: true}]", healthy=False)
     run = await app.run(Step(calls=[("bash", {"command": "true", "run_in_background": True})]), DONE)
-    assert (b"run_in_background" in run.requests[0].raw, "switched off" in run.results[0].text) == (False, True)
+    (bash,) = [tool for tool in run.requests[0].body["tools"] if tool["name"] == "bash"]
+    assert ("run_in_background" in str(bash), "switched off" in run.results[0].text) == (False, True)
 
 
 def test_output_is_bounded_and_says_what_it_dropped():

@@ -57,6 +57,8 @@ def _report(mounts: list[Mount]) -> None:
         raise UsageError("\n".join(mistakes))
     # Causes first: a row that waits is usually waiting for one that failed.
     troubled.sort(key=lambda mount: mount.error is None)
+    if any(mount.error and mount.planned.required for mount in troubled):
+        troubled = [mount for mount in troubled if mount.error]
     if required := [mount.planned.name for mount in troubled if mount.planned.required]:
         problems = "".join(f"\n  {mount.problem}" for mount in troubled)
         raise UsageError(f"cannot start without {', '.join(required)}:{problems}\nSee the rows with --dump-config.")

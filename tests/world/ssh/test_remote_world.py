@@ -123,5 +123,6 @@ async def test_what_stops_a_connection_is_explained(boot, remote_patch, sshd, us
             monkeypatch.setitem(sys.modules, "asyncssh", None)
         case "url":
             patch += "- { id: ssh, config: { target: 'ssh://box' } }"
-    with pytest.raises(UsageError, match=advice):
+    with pytest.raises(UsageError, match=advice) as refusal:
         await boot(patch)
+    assert "waiting" not in str(refusal.value)
