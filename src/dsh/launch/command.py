@@ -18,6 +18,7 @@ from pathlib import Path
 from cordis import ConfigError, CordisError, describe
 from cordis.errors import log
 from cordis.loader import dump
+from dsh import __version__
 from dsh.core.ui import printable
 from dsh.launch import APP, Composition, Host, UsageError
 from dsh.launch.arguments import Parser
@@ -60,9 +61,7 @@ def run(argv: list[str]) -> int:
 def _run(argv: list[str]) -> int:
     options, args = _parse(argv)
     if options.version:
-        from importlib.metadata import version
-
-        print(f"dsh-py {version('dsh-py')}")
+        print(f"dsh-py {__version__}")
         return 0
     home = open_home(os.environ)
     profiles = Profiles(home)

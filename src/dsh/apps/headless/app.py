@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import sys
 
-from msgspec import to_builtins
+from msgspec import UNSET, to_builtins
 
 from cordis import Context
 from cordis.errors import log
@@ -14,6 +14,7 @@ from dsh.apps.headless.refusals import Refusal, watch_refusals
 from dsh.core.agent import Agent, finished
 from dsh.core.agent.opening import NEEDS, Opening, last_answer, open_agent
 from dsh.core.commands import COMMANDS, Output, UnknownCommandError
+from dsh.core.data import encode
 from dsh.core.llm import LLM, ModelError
 from dsh.core.session import SessionError
 from dsh.core.session.events import (
@@ -21,8 +22,10 @@ from dsh.core.session.events import (
     NOTICE,
     EndReason,
 )
+from dsh.core.tools import TOOLS
 from dsh.core.ui import plain, printable
 from dsh.core.ui.progress import Progress
+from dsh.features.structured import Expectation
 from dsh.launch import APP, HOST, UsageError
 from dsh.safety.limits import LIMITS, Budget
 from dsh.safety.rules import RULES, RuleError
@@ -30,7 +33,7 @@ from dsh.safety.sandbox import SANDBOX
 from dsh.world import WORLD
 from dsh.world.fs import FS
 
-inject = [*NEEDS, COMMANDS, HOST, RULES]
+inject = [*NEEDS, COMMANDS, HOST, RULES, TOOLS]
 
 
 def apply(ctx: Context) -> None:
@@ -47,6 +50,7 @@ async def run(ctx: Context) -> int:
         raise UsageError(str(error)) from None
     refusals = watch_refusals(ctx, options.allow)
 
+    expected = Expectation(ctx, agent, options.output_schema) if options.output_schema else None
     is_command = ctx[COMMANDS].is_command(task)
     if not is_command:
         agent.followup(task)  # Stored before the session's id is printed.
@@ -67,8 +71,12 @@ async def run(ctx: Context) -> int:
         raise
     finally:
         answer = last_answer(agent.session, agent.session.opened_at) or _command_text(said)
+        if expected:
+            answer = "" if expected.value is UNSET else encode(expected.value).decode()
         await agent.dispose()
         _print_ending(output, answer, refusals)
+    if expected and not answer and reason == EndReason("completed"):
+        reason = EndReason("error", message="the model did not hand in a result that fits the schema.")
     return _exit_status(EndReason("error", message=said.text) if said.failed else reason, refusals)
 
 

@@ -2,8 +2,12 @@
 
 import argparse
 import asyncio
+import json
 import sys
+from pathlib import Path
 
+from cordis import CordisError
+from dsh.features.structured import Shape
 from dsh.launch import Host, UsageError
 from dsh.launch.arguments import Parser
 from dsh.safety.sandbox import MODES
@@ -20,6 +24,7 @@ def parse(host: Host) -> argparse.Namespace:
     parser = Parser(host, "Run one task. The answer goes to stdout, and progress to stderr.", epilog=_EXIT_CODES)
     parser.add_argument("task", nargs="*", metavar="TASK", help="what to do; with - or nothing, stdin is read")
     parser.add_argument("--json", action="store_true", help="print each event as a line of JSON")
+    parser.add_argument("--output-schema", metavar="FILE", type=_shape, help="answer in JSON that fits this schema")
     session = parser.add_mutually_exclusive_group()
     session.add_argument("--session-id", metavar="ID", help="carry on that session")
     session.add_argument("--continue", dest="latest", action="store_true", help="carry on this folder's latest session")
@@ -38,6 +43,13 @@ def parse(host: Host) -> argparse.Namespace:
     if options.fork and not (options.session_id or options.latest):
         parser.error("--fork needs --session-id or --continue")
     return options
+
+
+def _shape(path: str) -> Shape:
+    try:
+        return Shape.of_schema(json.loads(Path(path).read_bytes()))
+    except (OSError, ValueError, RecursionError, CordisError) as error:
+        raise argparse.ArgumentTypeError(f"{path}: {error}") from None
 
 
 def _count(text: str) -> int:
