@@ -147,6 +147,7 @@ async def _serve(host: Host, compose: Callable[[], Composition]) -> int:
             if not (app := root.get(APP)):
                 raise UsageError(f"the profile '{host.profile}' has no row that provides an app. See: dsh --help")
             gc.freeze()
+            gc.set_threshold(10_000)  # Nearly all of a step's objects are freed without the collector.
             gc.enable()
             status = await app()
     except asyncio.CancelledError:

@@ -1,4 +1,4 @@
-"""A small JSON file of the user's decisions, which several dsh processes share."""
+"""A small JSON file of the user's decisions or keys, private to them, which several dsh processes share."""
 
 import asyncio
 import os
@@ -7,31 +7,27 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
-from filelock import FileLock
 
 from cordis import CordisError
+from dsh.core.stamp import Stamp
 
 T = TypeVar("T")
 
 
 class Ledger(Generic[T]):
-    """Maps paths to a `shape`. Its methods raise `CordisError`: a file that cannot be read never counts as empty."""
+    """Maps names to a `shape`. Its methods raise `CordisError`: a file that cannot be read never counts as empty."""
 
-    def __init__(self, path: Path, shape: type[dict[str, T]]) -> None:
+    def __init__(self, path: Path, shape: type[dict[str, T]], remedy: str = "Mend it, or delete it.") -> None:
         self._path = path
-        self._name = str(path)
+        self._look = Stamp(path)
+        self._remedy = remedy
         self._shape = shape
         self._stamp: tuple[int, ...] = ()
         self._value: dict[str, T] = {}
 
     def read(self) -> dict[str, T]:
         """The same object until the file changes."""
-        try:
-            stat = os.stat(self._name)
-            stamp: tuple[int, ...] = stat.st_ino, stat.st_mtime_ns, stat.st_size
-        except FileNotFoundError:
-            stamp = ()
-        if stamp != self._stamp:
+        if (stamp := self._look()) != self._stamp:
             self._value, self._stamp = self._load(), stamp
         return self._value
 
@@ -39,6 +35,8 @@ class Ledger(Generic[T]):
         """Change it in place, under a lock, whole or not at all."""
 
         def save() -> None:
+            from filelock import FileLock
+
             draft = self._path.with_name(f".{self._path.name}.new")
             with FileLock(self._path.with_name(f".{self._path.name}.lock")):
                 change(value := self._load())
@@ -55,8 +53,8 @@ class Ledger(Generic[T]):
 
     def _load(self) -> dict[str, T]:
         try:
-            return msgspec.json.decode(self._path.read_text("utf-8-sig"), type=self._shape)
+            return msgspec.json.decode(self._path.read_text("utf-8-sig").strip() or "{}", type=self._shape)
         except FileNotFoundError:
             return {}
         except (OSError, ValueError, msgspec.DecodeError) as error:
-            raise CordisError(f"{self._path} cannot be read: {error}. Mend it, or delete it.") from None
+            raise CordisError(f"{self._path} cannot be read: {error}. {self._remedy}") from None

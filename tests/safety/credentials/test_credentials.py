@@ -31,10 +31,10 @@ async def test_a_damaged_store_is_reported_and_left_alone(boot, home, dsh_env):
     del dsh_env["DEEPSEEK_API_KEY"]
     (home / "credentials.json").write_text('{"A": "kept",')
     dsh = await boot()
-    with pytest.raises(CordisError, match="could not be read"):
+    with pytest.raises(CordisError, match="cannot be read"):
         await dsh[CREDENTIALS].store("B", "new")
     assert (home / "credentials.json").read_text() == '{"A": "kept",'
-    assert "credentials.json could not be read" in (await dsh.run(Step(text="Hi."))).reason.message
+    assert "credentials.json cannot be read" in (await dsh.run(Step(text="Hi."))).reason.message
 
 
 async def test_secrets_are_known_by_name_and_by_value(boot):

@@ -1,7 +1,6 @@
 """Settings from `settings.yml` in the home. The file is looked at on each use, so no watcher is needed."""
 
 import asyncio
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
@@ -11,6 +10,7 @@ from cordis import ConfigError, Context, Registry, Service
 from cordis.errors import log, nearest
 from cordis.loader import Document
 from dsh.core.settings import SETTINGS, Setting
+from dsh.core.stamp import Stamp
 from dsh.launch import HOST, READY
 
 T = TypeVar("T")
@@ -24,7 +24,8 @@ class FileSettings(Service):
         super().__init__(ctx)
         self._path = ctx[HOST].home / "settings.yml"
         self._declared = Registry[Setting[Any]]("setting")
-        self._stamp = self._current_stamp()
+        self._look = Stamp(self._path)
+        self._stamp = self._look()
         self._document = self._read()
         self._values: dict[str, object] = {}
         ctx.on(READY, lambda _: self._warn_of_unknown_keys(self._document))
@@ -66,13 +67,6 @@ class FileSettings(Service):
     def _settings(self) -> list[Setting[Any]]:
         return [entry.value for entry in self._declared.visible().values()]
 
-    def _current_stamp(self) -> tuple[int, ...]:
-        try:
-            stat = os.stat(self._path)
-        except FileNotFoundError:
-            return ()
-        return stat.st_ino, stat.st_mtime_ns, stat.st_size
-
     def _read(self) -> Document:
         document = Document.read(self._path) if self._path.exists() else Document(self._path, b"")
         if not isinstance(document.value, dict | None):
@@ -80,7 +74,7 @@ class FileSettings(Service):
         return document
 
     def _refresh(self) -> None:
-        if (stamp := self._current_stamp()) == self._stamp:
+        if (stamp := self._look()) == self._stamp:
             return
         self._stamp = stamp
         try:

@@ -1,74 +1,24 @@
 """Provides `credentials` from the environment and from a private file in the home."""
 
-import asyncio
-import os
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
-from pathlib import Path
-
-import msgspec
 
 from cordis import Context, CordisError, Disposer, Effect
 from dsh.launch import HOST
 from dsh.safety.credentials import CREDENTIALS, PLACEHOLDER
 from dsh.safety.credentials.recognise import real_key, secret_name, secrets_in, token_like
+from dsh.safety.ledger import Ledger
 
 inject = [HOST]
 
 
-class KeyFile:
-    """A JSON object of names and keys, for the owner's eyes only. Other processes may change it at any time."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._stamp: object = None
-        self._keys: dict[str, str] = {}
-
-    def current(self) -> dict[str, str]:
-        try:
-            status = os.stat(self._path)
-        except OSError:
-            return {}
-        stamp = status.st_ino, status.st_mtime_ns, status.st_size
-        if stamp != self._stamp:
-            self._keys, self._stamp = self._read(), stamp
-        return self._keys
-
-    def change(self, name: str, value: str | None) -> None:
-        """It blocks. A file that cannot be read is never overwritten."""
-        import tempfile
-
-        from filelock import FileLock
-
-        try:
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with FileLock(self._path.with_suffix(".lock"), timeout=30, mode=0o600):
-                keys = {key: held for key, held in (self._read() | {name: value}).items() if held}
-                with tempfile.TemporaryDirectory(dir=self._path.parent, prefix=".credentials") as folder:
-                    draft = Path(folder, "draft")
-                    draft.touch(0o600)
-                    with draft.open("wb") as file:
-                        file.write(msgspec.json.format(msgspec.json.encode(keys)) + b"\n")
-                        file.flush()
-                        os.fsync(file.fileno())
-                    draft.replace(self._path)
-        except OSError as error:
-            raise CordisError(f"{self._path} could not be written: {error.strerror or error}") from None
-
-    def _read(self) -> dict[str, str]:
-        try:
-            return msgspec.json.decode(self._path.read_text("utf-8-sig").strip() or "{}", type=dict[str, str])
-        except FileNotFoundError:
-            return {}
-        except (OSError, ValueError, msgspec.DecodeError) as error:
-            problem = f"The stored keys in {self._path} could not be read ({error})."
-            raise CordisError(f"{problem} Mend the file, or delete it and run `dsh login` again.") from None
+_REMEDY = "Mend the file, or delete it and run `dsh login` again."
 
 
 class LocalCredentials:
     def __init__(self, ctx: Context) -> None:
         self._env = ctx[HOST].env
-        self._file = KeyFile(ctx[HOST].home / "credentials.json")
+        self._file = Ledger(ctx[HOST].home / "credentials.json", dict[str, str], _REMEDY)
         self._protected: list[Callable[[], Iterable[str]]] = []
         # Every command asks about the whole environment again.
         self._looks_secret = lru_cache(1024)(lambda name, value: secret_name(name) or any(secrets_in(value)))
@@ -77,13 +27,13 @@ class LocalCredentials:
         self._masks: dict[str, str] = {}
 
     def get(self, name: str) -> str | None:
-        return self._env.get(name, "").strip() or self._file.current().get(name, "").strip() or None
+        return self._env.get(name, "").strip() or self._file.read().get(name, "").strip() or None
 
     async def store(self, name: str, value: str | None) -> None:
-        await asyncio.to_thread(self._file.change, name, value)
+        await self._file.update(lambda keys: keys.update({name: value}) if value else keys.pop(name, None))
 
     def stored(self) -> list[str]:
-        return sorted(self._file.current())
+        return sorted(self._file.read())
 
     def protect(self, owner: Context, names: Callable[[], Iterable[str]]) -> Effect:
         def setup() -> Disposer:
@@ -113,7 +63,7 @@ class LocalCredentials:
 
     def _learn(self) -> None:
         try:
-            stored = self._file.current()
+            stored = self._file.read()
         except CordisError:  # `get` reports it. What was learnt from the file before still holds.
             stored = {}
         names = self._names()

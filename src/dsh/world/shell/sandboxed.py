@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from cordis import Context, Options, Service
 from dsh.core.agent import AGENT_STATUS, Agent
-from dsh.core.tools import Ask, Call, ToolError
+from dsh.core.tools import TOOLS_RESULT, Ask, Call, ToolError
 from dsh.core.ui import TerminalCard
 from dsh.safety.approval import APPROVAL
 from dsh.safety.sandbox import SANDBOX, SANDBOX_PRIVATE_TMP, Policy
@@ -17,7 +17,7 @@ from dsh.world.shell.cell import Cell
 from dsh.world.shell.commands import launch, with_variables
 from dsh.world.subprocess import SUBPROCESS, Command
 
-#: Seconds into the first turn. The first request has left by then, and a model has rarely answered.
+#: Seconds into the first turn, unless a call ends sooner. The first request has left by then.
 _WARM_UP_AFTER = 0.5
 
 
@@ -87,6 +87,7 @@ class SandboxedShell(Service):
                 self.ctx.defer(agent.ctx.spawn(warm_up(), "sandbox warm-up").cancel, "sandbox warm-up")
 
         timer = asyncio.get_running_loop().call_later(_WARM_UP_AFTER, begin)
+        self.ctx.adopt(agent.ctx.once(TOOLS_RESULT, lambda outcome: begin()))
         self.ctx.adopt(agent.ctx.defer(timer.cancel, "sandbox warm-up"))
 
 
