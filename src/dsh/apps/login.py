@@ -11,11 +11,9 @@ from dsh.core.llm import LLM, Provider
 from dsh.features.web import WEB_SEARCH
 from dsh.launch import APP, HOST, UsageError
 from dsh.launch.arguments import Parser
-from dsh.safety.credentials import CREDENTIALS
+from dsh.safety.credentials import CREDENTIALS, MAX_KEY_BYTES, is_key
 
 inject = [HOST, LLM, CREDENTIALS]
-
-_MAX_KEY_BYTES = 16 * 1024
 
 
 class Login:
@@ -71,7 +69,7 @@ class Login:
         key = await _read_key(f"API key for {provider} (hidden): ")
         if not key:
             raise UsageError("No key was given, so nothing was stored. Type it at the prompt, or pipe it to stdin.")
-        if len(key) >= _MAX_KEY_BYTES or " " in key or not (key.isascii() and key.isprintable()):
+        if not is_key(key):
             raise UsageError("That is not a key, which is one word of plain characters. Nothing was stored.")
         await self._credentials.store(variable, key)
         print(f"Stored the key for {provider}.")
@@ -103,9 +101,9 @@ async def _read_key(prompt: str) -> str:
     typed = os.isatty(stdin)
     data = b""
     with _hidden(stdin, prompt) if typed else nullcontext():
-        while len(data) < _MAX_KEY_BYTES and not (typed and data.endswith(b"\n")):
+        while len(data) < MAX_KEY_BYTES and not (typed and data.endswith(b"\n")):
             await _readable(stdin)
-            if not (chunk := os.read(stdin, _MAX_KEY_BYTES)):
+            if not (chunk := os.read(stdin, MAX_KEY_BYTES)):
                 break
             data += chunk
     return data.decode("utf-8-sig", "replace").strip()

@@ -7,6 +7,12 @@ from cordis import Context, Effect, Key
 
 #: What stands in for a key, with the credential's name in the braces.
 PLACEHOLDER = "[masked secret: {}]"
+MAX_KEY_BYTES = 16 * 1024
+
+
+def is_key(text: str) -> bool:
+    """Whether what a person gave could be a key: one word of plain characters."""
+    return 0 < len(text) < MAX_KEY_BYTES and " " not in text and text.isascii() and text.isprintable()
 
 
 class Credentials(Protocol):

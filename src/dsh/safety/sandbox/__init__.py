@@ -51,6 +51,9 @@ class Sandbox(Protocol):
     def mode(self, agent: Agent) -> Mode:
         """The session's mode, or less where a limit or its parent's mode says so."""
 
+    def default_mode(self) -> Mode:
+        """That of a new session."""
+
     def limit(self, owner: Context, name: str, limit: Callable[[Agent], Limit | None]) -> Effect:
         """Narrow the mode whenever `limit` gives one. It is asked on every call: keep it cheap."""
 

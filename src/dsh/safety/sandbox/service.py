@@ -58,8 +58,11 @@ class SandboxService(Service):
         if parent:
             modes.append(self.mode(parent))
         if logged or not parent:
-            modes.append(logged.mode if logged else self._settings().mode)
+            modes.append(logged.mode if logged else self.default_mode())
         return min(modes, key=MODES.index)
+
+    def default_mode(self) -> Mode:
+        return self._settings().mode
 
     def set_mode(self, agent: Agent, mode: Mode) -> None:
         if agent.session.last(SANDBOX_MODE) != ModeSet(mode):
