@@ -31,20 +31,25 @@ def edit(path: Path, change: Callable[[Any], Any], check: Callable[[Document], o
         raise ConfigError(f"{path}: cannot be written: {error.strerror}.") from None
 
 
+def preview(path: Path, change: Callable[[Any], Any]) -> bytes:
+    """What `edit` would write."""
+    old = Document.read(path) if path.exists() else Document(path, b"")
+    return _changed(old.source, old.value is None, change)
+
+
 def record(path: Path, change: RowChange) -> None:
-    """Set a field on the last entry for the row in a list of rows or a patch; or add a patch entry that sets it."""
-
-    def set_field(data: Any) -> Any:
-        data = data or []
-        matches = [entry for entry in _entries(data) if entry.get("id") == change.row.id and "insert" not in entry]
-        if matches:
-            matches[-1][change.field] = change.value
-        else:
-            data.append({"id": change.row.id, change.field: change.value})
-        return data
-
     if change.row.id:
-        edit(path, set_field)
+        edit(path, lambda data: with_field(data, change.row.id, change.field, change.value))
+
+
+def with_field(data: Any, row_id: str, field: str, value: object) -> Any:
+    """Set a field on the last entry for the row in a list of rows or a patch; or add a patch entry that sets it."""
+    data = data or []
+    if matches := [entry for entry in _entries(data) if entry.get("id") == row_id and "insert" not in entry]:
+        matches[-1][field] = value
+    else:
+        data.append({"id": row_id, field: value})
+    return data
 
 
 def _entries(data: Any) -> Iterator[Any]:
