@@ -7,6 +7,7 @@ import inspect
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, aclosing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
@@ -71,7 +72,7 @@ class Harness:
         host = Host(open_home(self._env), self._cwd, self._env, self._profile, [])
         async with AsyncExitStack() as stack:
             profiles = Profiles(host.home)
-            ctx = await stack.enter_async_context(boot(host, lambda: profiles.compose(host.profile, self._patches)))
+            ctx = await stack.enter_async_context(boot(host, partial(profiles.compose, host.profile, self._patches)))
             for each in self._tools:
                 ctx[TOOLS].register(ctx, each)
             ctx[RULES].allow_for_run(ctx, self._allow)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
@@ -31,8 +32,14 @@ class Composition(msgspec.Struct, frozen=True):
     files: dict[Path, bytes | None]
 
 
-#: Reads the profile's layers again. Raises `CordisError` for a mistake in them.
-COMPOSE = Key[Callable[[], Composition]]("compose")
+class Compose(Protocol):
+    """Reads the profile's layers again."""
+
+    def __call__(self, *, drafts: Mapping[Path, bytes] = ...) -> Composition:
+        """`drafts` stand in for files, to see what an edit would do. Raises `CordisError` for a mistake."""
+
+
+COMPOSE = Key[Compose]("compose")
 
 #: What the profile is for. The launcher runs it, exits with its result, and cancels it on a signal.
 App = Callable[[], Awaitable[int]]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from cordis import ConfigError, Context, describe
 from cordis.errors import log
-from cordis.loader import ROW_CHANGED, Loader, Mount, RowChange
+from cordis.loader import LOADER, ROW_CHANGED, Loader, Mount, RowChange
 from cordis.loader.expressions import Environment
-from dsh.launch import COMPOSE, HOST, READY, Composition, Host, UsageError
+from dsh.launch import COMPOSE, HOST, READY, Compose, Host, UsageError
 from dsh.launch.profiles import Profiles
 
 #: A row that takes longer than this to start, or to stop, is named and left behind.
@@ -18,28 +18,39 @@ PATIENCE_SECONDS = 20
 
 
 @asynccontextmanager
-async def boot(host: Host, compose: Callable[[], Composition]) -> AsyncIterator[Context]:
+async def boot(host: Host, compose: Compose) -> AsyncIterator[Context]:
     """Mount the rows, give the root context, and unload everything afterwards.
 
     Raises `UsageError` for a mistake in configuration, or if a required row is not running. Other rows that fail or
     wait are logged as warnings.
     """
+
+    def write_changes_down(root: Context) -> None:
+        root.on(ROW_CHANGED, lambda change: _write_down(host, change))
+
+    async with mounted(host, compose, write_changes_down) as root:
+        _report(list(root[LOADER].mounts.values()))
+        if refusal := await announce_ready(root):
+            raise UsageError(refusal)
+        yield root
+
+
+@asynccontextmanager
+async def mounted(
+    host: Host, compose: Compose, prepare: Callable[[Context], object] = lambda root: None
+) -> AsyncIterator[Context]:
+    """Whatever of the rows can start, however broken the rest are. `prepare` gets the root before any does."""
     rows = compose().rows
     root = Context()
     root.provide(HOST, host)
     root.provide(COMPOSE, compose)
     variables = {"env": Environment(host.env), "platform": sys.platform, "home": str(host.home), "cwd": str(host.cwd)}
     loader = Loader(root, variables)
-    root.on(ROW_CHANGED, lambda change: _write_down(host, change))
+    prepare(root)
     try:
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
                 await loader.load(rows)
-        _report(list(loader.mounts.values()))
-        try:
-            await root.parallel(READY, host)
-        except ExceptionGroup as errors:
-            raise UsageError(describe(errors)) from errors
         yield root
     finally:
         try:
@@ -47,6 +58,16 @@ async def boot(host: Host, compose: Callable[[], Composition]) -> AsyncIterator[
                 await root.fiber.dispose()
         except TimeoutError:
             log.warning("these plugins did not stop: %s", ", ".join(fiber.name for fiber in root.fiber.children))
+
+
+async def announce_ready(root: Context) -> str | None:
+    """Why a plugin stops the launch, if one does."""
+    try:
+        await root.parallel(READY, root[HOST])
+    except ExceptionGroup as errors:
+        log.debug("the launch was stopped", exc_info=errors)
+        return describe(errors)
+    return None
 
 
 def _report(mounts: list[Mount]) -> None:
@@ -61,7 +82,7 @@ def _report(mounts: list[Mount]) -> None:
         troubled = [mount for mount in troubled if mount.error]
     if required := [mount.planned.name for mount in troubled if mount.planned.required]:
         problems = "".join(f"\n  {mount.problem}" for mount in troubled)
-        raise UsageError(f"cannot start without {', '.join(required)}:{problems}\nSee the rows with --dump-config.")
+        raise UsageError(f"cannot start without {', '.join(required)}:{problems}\n`dsh doctor` says how to mend it.")
     for mount in troubled:
         log.warning("%s", mount.problem)
 

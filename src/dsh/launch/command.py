@@ -10,7 +10,6 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ from cordis.errors import log
 from cordis.loader import dump
 from dsh import __version__
 from dsh.core.ui import printable
-from dsh.launch import APP, Composition, Host, UsageError
+from dsh.launch import APP, Compose, Host, UsageError
 from dsh.launch.arguments import Parser
 from dsh.launch.boot import boot
 from dsh.launch.home import open_home
@@ -127,7 +126,7 @@ def _working_directory() -> Path:
         raise UsageError("the current folder no longer exists. Change to one that does.") from None
 
 
-async def _serve(host: Host, compose: Callable[[], Composition]) -> int:
+async def _serve(host: Host, compose: Compose) -> int:
     """Run the app. The first signal cancels it and lets everything unload; a second one does not wait."""
     received: list[int] = []
     task = asyncio.current_task()

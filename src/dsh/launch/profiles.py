@@ -1,7 +1,7 @@
 """Profiles and bundles, and the layers that turn them into rows."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from cordis import ConfigError, CordisError, Options, did_you_mean
 from cordis.loader import Document, Origin, Row, apply_patch, walk
 from dsh.launch import Composition, UsageError
+from dsh.launch.packages import PACKAGES_FILE, offered_bundles
 
 BUILT_IN = Path(__file__).with_name("bundles")
 PATCH_FILE = "cordis.patch.yml"
@@ -27,6 +28,8 @@ class Bundle(Options):
     #: A line for `dsh --help`. With it, `--NAME VALUE` lays the bundle over any profile; rows find it in `Host.flags`.
     flag: str = ""
     extends: list[str] = []
+    #: The home's patch and packages do not apply, so that this command runs even when they are broken.
+    standalone: bool = False
     #: Slow modules that this bundle is sure to need. They are imported in a thread while the rows start.
     preload: list[str] = []
     patch: Any = None
@@ -41,6 +44,7 @@ class Profiles:
         self.layers: Sequence[str] = ()
         self._read: dict[Path, tuple[Bundle, Document]] = {}
         self._files: dict[Path, bytes | None] = {}
+        self._drafts: Mapping[Path, bytes] = {}
 
     def names(self) -> list[str]:
         own = [path.parent.name for path in self._home.glob("profiles/*/profile.yml")]
@@ -60,43 +64,76 @@ class Profiles:
         found = [name for name in among if self._find(name, installed=False)]
         return {name: summary for name in found if (summary := self._bundle(name)[0].flag)}
 
-    def patch_file(self, profile: str) -> Path:
-        return self._home / "profiles" / profile / PATCH_FILE
+    def folder(self, profile: str | None) -> Path:
+        """Where a profile's patch and plugins are kept; for `None`, those of every profile."""
+        return self._home / "profiles" / profile if profile else self._home
+
+    def patch_file(self, profile: str | None) -> Path:
+        return self.folder(profile) / PATCH_FILE
 
     def preload(self, profile: str) -> list[str]:
         return [module for bundle, _ in self._bundles(profile, []) for module in bundle.preload]
 
     def rows(self, profile: str, patches: Sequence[Path] = ()) -> list[Row]:
-        """The profile's bundles, then its patch, then the home's, then each of `patches`."""
+        """The profile's bundles, those of added packages, its patch, then the home's, then each of `patches`."""
         rows = self._own_rows(profile)
-        if shared := self._optional(self._home / PATCH_FILE):
+        if not self._bundle(profile)[0].standalone and (shared := self._optional(self.patch_file(None))):
             rows = apply_patch(rows, shared.value, shared.at(), may_be_absent=self._is_in_some_profile)
         for patch in map(self._document, patches):
             rows = apply_patch(rows, patch.value, patch.at())
         return rows
 
-    def compose(self, profile: str, patches: Sequence[Path] = (), *, safe: bool = False) -> Composition:
+    def compose(
+        self, profile: str, patches: Sequence[Path] = (), *, safe: bool = False, drafts: Mapping[Path, bytes] = {}
+    ) -> Composition:
         """Reads the user's files anew. With `safe`, every plugin that is not part of dsh is disabled."""
         self._read = {path: read for path, read in self._read.items() if path not in self._files}
-        self._files = {}
+        self._files, self._drafts = {}, drafts
         rows = self.rows(profile, patches)
         return Composition(_built_in_only(rows) if safe else rows, self._files)
 
-    def _own_rows(self, profile: str) -> list[Row]:
+    def _bundled_rows(self, profile: str) -> list[Row]:
         rows: list[Row] = []
         seen: list[str] = []
         for name in (profile, *self.layers):
             for bundle, document in () if name in seen else self._bundles(name, seen):
                 rows = apply_patch(rows, bundle.patch, document.at("patch"))
+        return rows
+
+    def _own_rows(self, profile: str) -> list[Row]:
+        rows = self._bundled_rows(profile)
+        if self._bundle(profile)[0].standalone:
+            return rows
+        for name, path in (self._added(None) | self._added(profile)).items():
+            bundle, document = _parsed(Document.read(path, f"bundle {name}"))
+            if not bundle.command and not bundle.flag and name not in self._names_used_by(profile):
+                rows = apply_patch(rows, bundle.patch, document.at("patch"), may_be_absent=self._is_built_in)
         own = self._optional(self.patch_file(profile))
         return apply_patch(rows, own.value, own.at()) if own else rows
 
+    def _added(self, profile: str | None) -> dict[str, Path]:
+        listing = self._optional(self.folder(profile) / PACKAGES_FILE)
+        return offered_bundles(listing) if listing else {}
+
+    def _names_used_by(self, profile: str) -> list[str]:
+        seen: list[str] = []
+        list(self._bundles(profile, seen))
+        return seen
+
+    def _is_built_in(self, row_id: str) -> bool:
+        return any(row.id == row_id for path in BUILT_IN.glob("*.yml") for row in self._rows_if_valid(path.stem))
+
+    def _rows_if_valid(self, name: str) -> list[Row]:
+        with suppress(CordisError):
+            return list(walk(self._bundled_rows(name)))
+        return []
+
     def _optional(self, path: Path) -> Document | None:
         self._files[path] = None
-        return self._document(path) if path.exists() else None
+        return self._document(path) if path in self._drafts or path.exists() else None
 
     def _document(self, path: Path) -> Document:
-        document = Document.read(path)
+        document = Document(path, self._drafts[path]) if path in self._drafts else Document.read(path)
         self._files[path] = document.source
         return document
 
@@ -127,7 +164,7 @@ class Profiles:
             raise UsageError(f"there is no command or profile '{name}'.{hint}")
         if path not in self._read:
             document = self._document(path) if self._home in path.parents else Document.read(path, f"bundle {name}")
-            self._read[path] = document.at().convert(document.value or {}, Bundle), document
+            self._read[path] = _parsed(document)
         return self._read[path]
 
     def _find(self, name: str, *, installed: bool = True) -> Path | None:
@@ -149,7 +186,13 @@ class Profiles:
     def _installed(self) -> dict[str, str]:
         from importlib.metadata import entry_points
 
+        with suppress(CordisError):  # Composing a profile says what is wrong.
+            self._added(None)
         return {entry.name: entry.value for entry in entry_points(group=ENTRY_POINTS)}
+
+
+def _parsed(document: Document) -> tuple[Bundle, Document]:
+    return document.at().convert(document.value or {}, Bundle), document
 
 
 def _built_in_only(rows: list[Row]) -> list[Row]:

@@ -3,3 +3,4 @@ extends: [base]
 patch:
   - insert:
       - { id: hot-reload, name: dsh.features.hot_reload }
+      - { id: plugins, name: dsh.features.plugins.service }

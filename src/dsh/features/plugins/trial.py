@@ -1,0 +1,81 @@
+"""Starting a second copy of a profile, without its app, to see what is wrong with it or with a change to it."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from cordis import ConfigError, Context, CordisError
+from cordis.loader import LOADER
+from dsh.launch import APP, Compose, Host
+from dsh.launch.boot import announce_ready, mounted
+from dsh.launch.packages import PACKAGES_FILE
+from dsh.launch.profiles import Profiles
+
+#: What the commands look at unless they are given a profile: all that the front ends have in common.
+DEFAULT_PROFILE = "live"
+
+#: Sees a plugin file before it runs, and raises `NotTriedError` to keep it from running.
+Vet = Callable[[Path, bytes], None]
+
+
+class NotTriedError(CordisError):
+    pass
+
+
+class Trouble(msgspec.Struct, frozen=True):
+    #: What stops the launch, and what fails: by row, or under "" and "ready" for the profile as a whole.
+    faults: dict[str, str] = {}
+    #: The rows that wait for a service, and that dsh starts without.
+    waiting: dict[str, str] = {}
+    has_app: bool = False
+
+
+class Examined(msgspec.Struct, frozen=True):
+    root: Context
+    #: A mistake in the user's files, because of which `root` has only the profile's bundles.
+    mistake: str = ""
+
+
+def subject(host: Host, profile: str | None) -> tuple[Host, Compose]:
+    """Another profile, as this home would start it."""
+    name = profile or DEFAULT_PROFILE
+    return replace(host, profile=name, args=[]), partial(Profiles(host.home).compose, name)
+
+
+@asynccontextmanager
+async def examined(host: Host, profile: str | None) -> AsyncIterator[Examined]:
+    """As much of a profile as starts."""
+    host, compose = subject(host, profile)
+    async with AsyncExitStack() as stack:
+        try:
+            found = Examined(await stack.enter_async_context(mounted(host, compose)))
+        except ConfigError as error:
+            profiles = Profiles(host.home)
+            files = [profiles.patch_file(None), profiles.patch_file(host.profile)]
+            blank = dict.fromkeys([*files, *(file.with_name(PACKAGES_FILE) for file in files)], b"")
+            root = await stack.enter_async_context(mounted(host, partial(compose, drafts=blank)))
+            found = Examined(root, str(error))
+        yield found
+
+
+async def trial(host: Host, compose: Compose, drafts: Mapping[Path, bytes], vet: Vet | None) -> Trouble:
+    def prepare(root: Context) -> None:
+        if vet:
+            root[LOADER].sources.vet = vet
+
+    try:
+        async with mounted(host, partial(compose, drafts=drafts), prepare) as root:
+            trouble = Trouble(has_app=root.get(APP) is not None)
+            for mount in root[LOADER].mounts.values():
+                if mount.problem:
+                    is_fault = (mount.error or mount.planned.required) and not isinstance(mount.error, NotTriedError)
+                    (trouble.faults if is_fault else trouble.waiting)[mount.planned.name] = mount.problem
+            if refusal := await announce_ready(root):
+                trouble.faults["ready"] = refusal
+            return trouble
+    except CordisError as error:
+        return Trouble({"": str(error)})
