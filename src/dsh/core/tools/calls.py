@@ -100,6 +100,8 @@ class Ask(msgspec.Struct, frozen=True):
     rules: list[str] = []
     #: The command or the diff.
     card: Card | None = None
+    #: No hook says yes for the user.
+    in_person: bool = False
 
 
 Decision = Allow | Deny | Ask

@@ -101,7 +101,7 @@ class ToolCalls:
             return Answer("rejected", " ".join(refusals))
         # It is too late for a rewrite, so a yes that depends on one is no yes.
         allowed = any(verdict.decision == "allow" and not verdict.updated_input for verdict in verdicts)
-        widens = any(rule in GRANTS or rule.startswith("env:") for rule in question.rules)
+        widens = question.in_person or any(rule in GRANTS or rule.startswith("env:") for rule in question.rules)
         if (allowed or passing.use.arguments in passing.allowed) and not widens and not passing.decision:
             self._engine.inform(f"A hook allowed this without asking you: {question.reason}")
             return Answer("allowed-once")

@@ -24,6 +24,8 @@ class Question(Data):
     #: Exactly what `Answer.remember` would store. With none, a front end offers only a yes for this once.
     rules: list[str] = []
     card: Card | None = None
+    #: Only a person may say yes.
+    in_person: bool = False
 
 
 class Answer(Data):

@@ -103,9 +103,8 @@ def _question(call: Call, asks: Iterable[Ask], granted: Collection[str]) -> Ques
     asks = [ask for ask in asks if not ask.rules or any(rule not in granted for rule in ask.rules)]
     rules = list(dict.fromkeys(rule for ask in asks for rule in ask.rules if rule not in granted))
     card = next((ask.card for ask in asks if ask.card), None)
-    return (
-        Question(new_id(), call.id, call.tool.name, " ".join(ask.reason for ask in asks), rules, card) if asks else None
-    )
+    reason, in_person = " ".join(ask.reason for ask in asks), any(ask.in_person for ask in asks)
+    return Question(new_id(), call.id, call.tool.name, reason, rules, card, in_person) if asks else None
 
 
 apply = ApprovalService
