@@ -153,8 +153,12 @@ class Fiber:
     def _wanted(self) -> Epoch | None:
         if self.disposing or self.error:
             return None
-        ids = [provision.id for name in self.inject if (provision := self._provision(name))]
-        return (self._restarts, *ids) if len(ids) == len(self.inject) else None
+        epoch = [self._restarts]
+        for name in self.inject:
+            if not (provision := self._provision(name)):
+                return None
+            epoch.append(provision.id)
+        return tuple(epoch)
 
     def _resting_state(self) -> State:
         if self._epoch:
