@@ -1,0 +1,1 @@
+"""`dsh batch`: many tasks, each in its own copy of a project, here or on a Dask cluster."""
