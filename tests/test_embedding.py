@@ -40,7 +40,11 @@ async def test_plain_functions_are_tools_and_updates_are_typed(cli, workspace, d
 
 
 async def test_a_typed_result_is_validated_and_asked_for_again(cli, workspace, dsh_env):
-    steps = Step(text="In a.py."), handing_in([{"file": "a.py", "line": "top"}]), handing_in([{"file": "a.py", "line": 3}])
+    steps = (
+        Step(text="In a.py."),
+        handing_in([{"file": "a.py", "line": "top"}]),
+        handing_in([{"file": "a.py", "line": 3}]),
+    )
     async with dsh.Harness(workspace, env=dsh_env) as harness:
         assert (await harness.run(cli.script(*steps), output=list[Bug])).value == [Bug("a.py", 3)]
         assert "Expected `int`, got `str` - at `$[0].line`" in cli.model.exchanges[-1].results[0]

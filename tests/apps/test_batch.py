@@ -44,31 +44,65 @@ def test_each_task_works_in_a_copy_and_its_check_runs_in_the_sandbox(batch, cli,
     )
     assert (done.returncode, done.stdout.partition(" Cost: $")[0]) == (1, "1 of 3 passed (33%).")
     good, idle, busy = (done.results[name] for name in ("好", "idle", "busy"))
-    assert [(each["passed"], each["answer"]) for each in (good, idle, busy)] == [(True, "Done."), (False, "Done."), (False, "")]
-    assert (good["cost"] > 0, busy["reason"]["cause"], "turn/end" in Path(good["log"]).read_text()) == (True, "limit", True)
+    assert [(each["passed"], each["answer"]) for each in (good, idle, busy)] == [
+        (True, "Done."),
+        (False, "Done."),
+        (False, ""),
+    ]
+    assert (good["cost"] > 0, busy["reason"]["cause"], "turn/end" in Path(good["log"]).read_text()) == (
+        True,
+        "limit",
+        True,
+    )
     assert ((workspace / "project/n.txt").read_text(), (user_home / "outside").exists()) == ("1\n", False)
     subprocess.run([require("git"), "apply", good["diff"]], cwd=workspace / "project", check=True)
-    assert {path.name: path.read_bytes() for path in (workspace / "project").iterdir()} == {"n.txt": b"2\n", "new": b"\0\1"}
+    assert {path.name: path.read_bytes() for path in (workspace / "project").iterdir()} == {
+        "n.txt": b"2\n",
+        "new": b"\0\1",
+    }
 
 
 def test_a_repository_is_cloned_at_its_revision(batch, cli, workspace):
     commit = "git -c user.name=T -c user.email=t@example.com commit -qam x"
-    subprocess.run(f"git init -q; git add .; {commit}; git tag v1; echo 2 > n.txt; {commit}", shell=True, cwd=workspace / "project")
+    subprocess.run(
+        f"git init -q; git add .; {commit}; git tag v1; echo 2 > n.txt; {commit}", shell=True, cwd=workspace / "project"
+    )
     task = {"prompt": cli.script(DONE), "workspace": None, "repository": "project", "check": "grep 1 n.txt"}
     results = batch([{"id": name, "revision": name, **task} for name in ("v1", "v9")]).results
-    assert (results["v1"]["passed"], results["v9"]["passed"], "v9" in results["v9"]["reason"]["message"]) == (True, False, True)
+    assert (results["v1"]["passed"], results["v9"]["passed"], "v9" in results["v9"]["reason"]["message"]) == (
+        True,
+        False,
+        True,
+    )
 
 
 def test_every_bad_line_is_named_before_anything_starts(batch, cli):
     fine = {"id": "a", "prompt": "x"}
-    done = batch([fine, "{oops", fine, {"id": "../b", "prompt": "x"}, {"id": "c", "promt": "x"}, {**fine, "id": 1, "workspace": "no"}])
+    done = batch(
+        [
+            fine,
+            "{oops",
+            fine,
+            {"id": "../b", "prompt": "x"},
+            {"id": "c", "promt": "x"},
+            {**fine, "id": 1, "workspace": "no"},
+        ]
+    )
     assert (done.returncode, cli.model.exchanges) == (2, [])
-    for complaint in (":3: not JSON", ":5: the id 'a' is already used on line 1", ":7: an id", "Did you mean 'prompt'?", ":11: the workspace"):
+    for complaint in (
+        ":3: not JSON",
+        ":5: the id 'a' is already used on line 1",
+        ":7: an id",
+        "Did you mean 'prompt'?",
+        ":11: the workspace",
+    ):
         assert complaint in done.stderr
 
 
 def test_a_rerun_does_only_what_a_cap_an_outage_or_a_crash_left(batch, cli, workspace):
-    tasks = [{"id": number, "prompt": cli.script(Step(text="Done.", faults=["402"] * (number == 2)))} for number in range(4)]
+    tasks = [
+        {"id": number, "prompt": cli.script(Step(text="Done.", faults=["402"] * (number == 2)))} for number in range(4)
+    ]
     capped = batch(tasks, "--concurrency", "1", "--max-cost", "0.0000001")
     assert (capped.returncode, list(capped.results), "3 not run" in capped.stdout) == (3, [0], True)
     broke = batch(tasks, "--concurrency", "1")
@@ -81,5 +115,7 @@ def test_a_rerun_does_only_what_a_cap_an_outage_or_a_crash_left(batch, cli, work
 
 def test_a_cluster_gives_each_task_one_result_though_a_worker_and_the_caller_die():
     require("bwrap")
-    drill = subprocess.run([sys.executable, Path(__file__).parents[2] / "benchmarks/batch.py", "24"], capture_output=True, text=True)
+    drill = subprocess.run(
+        [sys.executable, Path(__file__).parents[2] / "benchmarks/batch.py", "24"], capture_output=True, text=True
+    )
     assert "each of 24 has one result" in drill.stdout, drill.stderr

@@ -11,7 +11,9 @@ from dsh.testing.fixtures import require
 
 DONE = Step(text="Done.")
 DSH = str(Path(sys.executable).with_name("dsh"))
-NEEDS_NETWORK = Step(calls=[("bash", {"command": "echo ran", "sandbox_permissions": "network", "justification": "Why."})])
+NEEDS_NETWORK = Step(
+    calls=[("bash", {"command": "echo ran", "sandbox_permissions": "network", "justification": "Why."})]
+)
 
 
 class Client:
@@ -19,7 +21,11 @@ class Client:
         self.process, self.seen, self.last_id = process, [], 0
 
     def write(self, frame):
-        print(frame if isinstance(frame, str) else json.dumps({"jsonrpc": "2.0", **frame}), file=self.process.stdin, flush=True)
+        print(
+            frame if isinstance(frame, str) else json.dumps({"jsonrpc": "2.0", **frame}),
+            file=self.process.stdin,
+            flush=True,
+        )
 
     def until(self, matches):
         for line in self.process.stdout:
@@ -38,7 +44,9 @@ class Client:
         return self.call(method, sessionId=session, contentBlocks=[{"type": "text", "text": text}])
 
     def event(self, kind):
-        return self.until(lambda frame: frame.get("params", {}).get("event", {}).get("type") == kind)["params"]["event"]["data"]
+        return self.until(lambda frame: frame.get("params", {}).get("event", {}).get("type") == kind)["params"][
+            "event"
+        ]["data"]
 
 
 @pytest.fixture
@@ -75,8 +83,13 @@ def test_only_a_client_that_will_answer_is_asked(client, cli, answers):
     client.call("initialize", capabilities={"approvals": answers, "questions": answers})
     client.prompt(cli.script(NEEDS_NETWORK, Step(calls=[("ask_user_question", {"questions": [{"question": "Tea?"}]})])))
     if answers:
-        for method, result in [("approval/request", {"outcome": "allowed-once"}), ("question/request", {"text": "Yes"})]:
-            client.write({"id": client.until(lambda frame, method=method: frame.get("method") == method)["id"], "result": result})
+        for method, result in [
+            ("approval/request", {"outcome": "allowed-once"}),
+            ("question/request", {"text": "Yes"}),
+        ]:
+            client.write(
+                {"id": client.until(lambda frame, method=method: frame.get("method") == method)["id"], "result": result}
+            )
     client.event("turn/end")
     ran, asked = cli.model.exchanges[-1].results
     assert (ran == "ran", asked.endswith("A: Yes")) == (answers, answers)
@@ -98,7 +111,7 @@ def test_a_bad_frame_gets_an_error_and_the_connection_goes_on(client):
 
 def test_a_slow_reader_holds_the_agent_back_and_loses_nothing(cli, tmp_path):
     big = [Step(text=f"{n} " + "x" * 500_000, piece=50_000, calls=[("job_list", {})]) for n in range(7)]
-    (tmp_path / "p.yml").write_text("[{id: repeats, disabled: true}]")
+    (tmp_path / "p.yml").write_text("[{id: repeat-guard, disabled: true}]")
     with cli.start("sdk", "--patch", tmp_path / "p.yml", stdin=subprocess.PIPE) as process:
         client = Client(process)
         client.call("initialize")
@@ -132,7 +145,14 @@ print(json.dumps([one.final_response, one.finish_reason, two.final_response, fol
 def test_the_originals_client_runs_resumes_and_follows_subagents(cli, workspace, dsh_env):
     (workspace / "sub").mkdir()
     delegate = Step(calls=[("subagent", {"description": "Help", "prompt": cli.script(Step(text="From the child."))})])
-    argv = [require("python-with-original-client"), "-c", ORIGINAL_CLIENT, DSH, cli.script(delegate, DONE), cli.script(Step(text="Again."))]
+    argv = [
+        require("python-with-original-client"),
+        "-c",
+        ORIGINAL_CLIENT,
+        DSH,
+        cli.script(delegate, DONE),
+        cli.script(Step(text="Again.")),
+    ]
     output = subprocess.check_output(argv, cwd=workspace, env=dsh_env)
     assert json.loads(output) == ["Done.", "completed", "Again.", ["subagent.started", "subagent.finished"], 2]
     assert b"From the child." in cli.model.exchanges[-1].raw
@@ -144,7 +164,8 @@ const [command, first, stalling] = process.argv.slice(2), asked = []
 const dsh = await Dsh.start({ command: [command], approve: (q) => (asked.push(q.rules), { outcome: 'allowed-once' }) })
 const one = await dsh.run(first)
 const sessionId = await dsh.fork(one.sessionId)
-const two = await dsh.run(stalling, { sessionId, onEvent: (e) => e.type === 'assistant/chunk' && dsh.cancel(sessionId) })
+const onEvent = (e) => e.type === 'assistant/chunk' && dsh.cancel(sessionId)
+const two = await dsh.run(stalling, { sessionId, onEvent })
 const refused = await dsh.request('nonsense').catch((error) => error.code)
 await dsh.close()
 const missing = await Dsh.start({ command: ['no-such-dsh'] }).catch((error) => error.message)
@@ -157,6 +178,9 @@ def test_the_typescript_client(cli, workspace, dsh_env):
     types = Path(require("tsc")).parents[1] / "@types"
     subprocess.run([require("tsc"), "--typeRoots", types], cwd=folder, check=True)
     (folder / "try.js").write_text(NODE_SCRIPT)
-    prompts = cli.script(NEEDS_NETWORK, Step(text="日本 a\u2028b")), cli.script(Step(text="Slowly " * 40, faults=["stall"]))
+    prompts = (
+        cli.script(NEEDS_NETWORK, Step(text="日本 a\u2028b")),
+        cli.script(Step(text="Slowly " * 40, faults=["stall"])),
+    )
     output = subprocess.check_output([require("node"), "try.js", DSH, *prompts], cwd=folder, env=dsh_env)
     assert json.loads(output) == ["日本 a\u2028b", [["network"]], "aborted", -32601, "dsh could not be started"]

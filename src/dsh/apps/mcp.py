@@ -13,8 +13,9 @@ from dsh.features.mcp import HOME_FILE, MCP, ServerConfig
 from dsh.features.mcp.report import report
 from dsh.launch import APP, HOST, Host, UsageError
 from dsh.launch.arguments import Parser
+from dsh.world import WORLD
 
-inject = [HOST, MCP]
+inject = [HOST, MCP, WORLD]
 
 
 def apply(ctx: Context) -> None:
@@ -24,7 +25,7 @@ def apply(ctx: Context) -> None:
 async def run(ctx: Context) -> int:
     host, mcp = ctx[HOST], ctx[MCP]
     options, command = _parse(host)
-    workspace, name = str(host.cwd), options.name
+    workspace, name = ctx[WORLD].cwd, options.name
     match options.action:
         case "add":
             await mcp.save(name, _config(options, command, host.cwd))

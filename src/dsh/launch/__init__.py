@@ -47,6 +47,8 @@ APP = Key[App]("app")
 
 #: Every row has had its chance to start. A listener that raises stops the launch.
 READY: Parallel[Host] = Parallel("launch/ready")
+#: The rows are about to unload. It is the last moment at which all of them are there.
+STOPPING: Parallel[Host] = Parallel("launch/stopping")
 
 
 class UsageError(CordisError):

@@ -10,7 +10,7 @@ from cordis import ConfigError, Context, describe
 from cordis.errors import log
 from cordis.loader import LOADER, ROW_CHANGED, Loader, Mount, RowChange
 from cordis.loader.expressions import Environment
-from dsh.launch import COMPOSE, HOST, READY, Compose, Host, UsageError
+from dsh.launch import COMPOSE, HOST, READY, STOPPING, Compose, Host, UsageError
 from dsh.launch.profiles import Profiles
 
 #: A row that takes longer than this to start, or to stop, is named and left behind.
@@ -55,7 +55,10 @@ async def mounted(
     finally:
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
-                await root.fiber.dispose()
+                try:
+                    await root.parallel(STOPPING, host)
+                finally:
+                    await root.fiber.dispose()
         except TimeoutError:
             log.warning("these plugins did not stop: %s", ", ".join(fiber.name for fiber in root.fiber.children))
 

@@ -8,6 +8,7 @@ from cordis import Context, CordisError, Disposer, Effect, Plugin, Registry, Ser
 from dsh.core.agent import AGENT_CREATED, AGENTS, Agent, Loop
 from dsh.core.agent.live import LiveAgent
 from dsh.core.session import SESSIONS, Session
+from dsh.launch import STOPPING
 
 
 class AgentService(Service):
@@ -21,7 +22,8 @@ class AgentService(Service):
         self._loops = Registry[Loop]("agent")
 
     def start(self) -> Disposer:
-        return lambda: asyncio.gather(*(agent.dispose() for agent in self))
+        self.ctx.on(STOPPING, lambda _: self._dispose_all())
+        return self._dispose_all
 
     def __iter__(self) -> Iterator[LiveAgent]:
         return iter(list(self._agents.values()))
@@ -63,6 +65,9 @@ class AgentService(Service):
                 agent.start_if_owed()
 
         return owner.effect(setup, "loop")
+
+    async def _dispose_all(self) -> None:
+        await asyncio.gather(*(agent.dispose() for agent in self))
 
     def _loop(self, session_id: str) -> Loop | None:
         entry = self._loops.visible(session_id).get("loop")

@@ -11,9 +11,6 @@ from dsh.core.session import EventType
 #: Whose tool names and conventions a file uses.
 Dialect = Literal["claude", "codex", "dsh"]
 
-#: The key in `agent.cache` for a subagent's type, which SubagentStart and SubagentStop match on.
-AGENT_TYPE = "agent-type"
-
 
 class Config(Options):
     #: Seconds, for a hook that names none.

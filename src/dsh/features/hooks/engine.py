@@ -9,13 +9,14 @@ from dsh.core.agent import AGENTS, Agent
 from dsh.core.data import Json, encode
 from dsh.core.llm import Source, Text, UserMessage
 from dsh.core.session.events import NOTICE, REQUEST_HEADER, TURN_START, Notice, TurnStart
-from dsh.features.hooks import AGENT_TYPE, HOOK_RAN, Config, Hook, HookFile, HookRan
+from dsh.features.hooks import HOOK_RAN, Config, Hook, HookFile, HookRan
 from dsh.features.hooks.consent import Consent, project_folder
 from dsh.features.hooks.dialects import Use
 from dsh.features.hooks.matching import matches_name, meets
 from dsh.features.hooks.process import run
 from dsh.features.hooks.verdicts import Verdict, judge
 from dsh.features.plan import is_planning
+from dsh.features.subagents import GENERAL, SUBAGENT_DESCRIPTOR
 from dsh.safety.sandbox import SANDBOX_MODE, ModeSet
 from dsh.safety.trust import TRUST
 from dsh.world.fs.project import Project
@@ -40,7 +41,8 @@ class Engine:
 
     @property
     def agent_type(self) -> str:
-        return str(self.agent.cache.get(AGENT_TYPE, "general-purpose"))
+        descriptor = self.agent.session.last(SUBAGENT_DESCRIPTOR)
+        return descriptor.preset.name if descriptor else GENERAL.name
 
     async def use(self, project: Project, files: list[HookFile]) -> None:
         """Take these files for the turn that begins. What needs the user's trust is put to them now."""

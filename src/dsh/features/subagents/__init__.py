@@ -26,6 +26,10 @@ class Preset(Data):
     own_loop: bool = False
 
 
+#: A subagent for which no preset was named.
+GENERAL = Preset("general-purpose")
+
+
 class Worktree(Data):
     path: str
     branch: str

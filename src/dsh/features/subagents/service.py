@@ -15,6 +15,7 @@ from dsh.core.session.closing import INTERRUPTED
 from dsh.core.session.events import ASSISTANT_MESSAGE, EndReason
 from dsh.core.tools import TOOLS, ToolError
 from dsh.features.subagents import (
+    GENERAL,
     SUBAGENT_DESCRIPTOR,
     SUBAGENT_FINISHED,
     SUBAGENT_STARTED,
@@ -114,7 +115,7 @@ class SubagentService:
         if not self.may_delegate(parent):
             raise ToolError(f"subagents can be nested only {self._config.max_depth} deep. Do it yourself.")
         self._check_room(parent)
-        preset = pick(await self.presets(parent), assignment.preset) if assignment.preset else Preset("general")
+        preset = pick(await self.presets(parent), assignment.preset) if assignment.preset else GENERAL
         agent = await create_child(self._ctx, parent, assignment, preset)
         child = Child(agent.id, assignment.description, assignment.call_id)
         return child, self._launch(_Run(parent, agent, in_background), child, assignment.prompt)

@@ -5,4 +5,5 @@ patch:
       - { id: batch, name: dsh.apps.batch.app, required: true }
   # Each copy is thrown away with its task, and the batch takes its own diff.
   - { id: checkpoints, disabled: true }
+  - { id: rewind, disabled: true }
   - { id: schedules, disabled: true }
