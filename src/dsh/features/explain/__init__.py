@@ -71,8 +71,8 @@ class Finding(msgspec.Struct, frozen=True, rename="camel"):
 
 class Checkup(msgspec.Struct, frozen=True):
     host: Host
-    #: The user asked that nothing be sent or connected to.
-    offline: bool = False
+    #: Whether the user lets checks spend money, as on a request to a model.
+    may_request: bool = True
     findings: list[Finding] = []
 
 

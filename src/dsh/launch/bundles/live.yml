@@ -4,3 +4,4 @@ patch:
   - insert:
       - { id: hot-reload, name: dsh.features.hot_reload }
       - { id: plugins, name: dsh.features.plugins.service }
+      - { id: workshop, name: dsh.features.workshop, disabled: true }
