@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint format
+.PHONY: run test lint format reference
 
 # make's own variables must not reach the commands that the agent runs.
 run: .venv/.run
@@ -19,6 +19,9 @@ lint: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff check --fix --quiet .
 	$(BIN)/ruff format --quiet .
+
+reference: .venv/.dev
+	$(BIN)/python docs/reference.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dsh needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'

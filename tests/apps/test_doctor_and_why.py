@@ -53,9 +53,10 @@ def test_doctor_outlives_broken_files(cli, home, model):
 
 def test_why_answers_from_the_log(cli):
     calls = [("write", {"file_path": "a", "content": "x"}), ("bash", {"command": "sudo true"})]
-    cli("headless", "--session-id", "story", cli.script(Step(calls=calls), Step(text="Done.")))
+    ran = cli("headless", "--json", cli.script(Step(calls=calls), Step(text="Done.")))
+    session = json.loads(ran.stdout.splitlines()[0])["sessionId"]
     assert [call["outcome"] for call in json.loads(cli("why", "--json").stdout)["calls"]] == ["ran", "refused"]
-    assert "first request" in cli("why", "sto").stdout
-    assert "nobody was there to answer" in cli("why", "story", "2").stdout
-    assert "[result of " in cli("why", "story", "--step", "1.2").stdout
-    assert "no call '3'" in cli("why", "story", "3").stderr
+    assert "first request" in cli("why", session[:-2]).stdout
+    assert "nobody was there to answer" in cli("why", session, "2").stdout
+    assert "[result of " in cli("why", session, "--step", "1.2").stdout
+    assert "no call '3'" in cli("why", session, "3").stderr

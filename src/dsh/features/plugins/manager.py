@@ -20,7 +20,7 @@ from dsh.core.data import Json
 from dsh.features.plugins import Changed, PluginError, Where
 from dsh.features.plugins.installing import Installer, canonical, requirement
 from dsh.features.plugins.tree import is_built_in
-from dsh.features.plugins.trial import Trouble, Vet, trial
+from dsh.features.plugins.trial import DEFAULT_PROFILE, Trouble, Vet, trial
 from dsh.launch import Compose, Host
 from dsh.launch.packages import PACKAGES_FILE, Package, listed, modules_folder
 from dsh.launch.profiles import PATCH_FILE, Profiles
@@ -127,7 +127,7 @@ class Manager:
         drafts = {path: await asyncio.to_thread(preview, path, change) for path, change in edits.items()}
         after = await trial(self._host, self._compose, drafts, self._vet)
         before = after
-        if after.faults or after.waiting or not after.has_app:
+        if after.faults or after.waiting or not (after.has_app or self._host.profile == DEFAULT_PROFILE):
             before = await trial(self._host, self._compose, {}, self._vet)
         if faults := _new_faults(before, after, rows, removing):
             shown = "".join(f"\n  {fault}" for fault in faults[:8])
@@ -172,11 +172,9 @@ class Manager:
 
 
 def _new_faults(before: Trouble, after: Trouble, rows: list[str], removing: bool) -> list[str]:
-    if "" in before.faults and removing:
-        return []
-    faults = [fault for name, fault in after.faults.items() if name not in before.faults or name in ("", *rows)]
-    if "" in before.faults:
-        faults = [fault for name, fault in after.faults.items() if name in ("", *rows)]
+    if "" in before.faults:  # Nothing could start, so no row's fault is known to be new.
+        return [fault for name, fault in after.faults.items() if name in ("", *rows) and not removing]
+    faults = [fault for name, fault in after.faults.items() if name not in before.faults or name in rows]
     return faults or ["the profile would be left without its app."] * (before.has_app and not after.has_app)
 
 

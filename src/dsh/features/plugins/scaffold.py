@@ -1,5 +1,6 @@
 """A new plugin: a package with a tool, a config, a bundle and a test."""
 
+import os
 import re
 from pathlib import Path
 from string import Template
@@ -21,7 +22,7 @@ _FILES = {
 def scaffold(parent: Path, name: str) -> Path:
     if len(name) > 40 or not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):
         raise PluginError("a plugin's name is up to 40 small letters, digits and dashes, such as word-count.")
-    ours = [row.id for row in walk(Profiles(BUILT_IN).rows(DEFAULT_PROFILE))]
+    ours = [row.id for row in walk(Profiles(Path(os.devnull)).rows(DEFAULT_PROFILE))]
     if name in ("py", *ours) or (BUILT_IN / f"{name}.yml").exists():
         raise PluginError(f"dsh itself uses the name '{name}'. Choose another.")
     folder, word = parent / name, name.replace("-", "_")

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cordis import Context, Service
+from cordis import Context, CordisError, Service
 from cordis.loader import LOADER
+from cordis.loader.sources import read_if_possible
 from dsh.core.agent import Agent
 from dsh.core.commands import COMMANDS, Command, Output
 from dsh.core.data import Json
@@ -71,9 +72,6 @@ class PluginService(Service):
             return changed
 
     def _files(self) -> object:
-        from cordis import CordisError
-        from cordis.loader.sources import read_if_possible
-
         with suppress(CordisError):
             return self._compose().files, [read_if_possible(path) for path in self._loader.sources.files]
         return None
