@@ -17,7 +17,7 @@ def read_history(body: Json) -> list[Message]:
         return history[-1]
 
     for entry in body["input"] if "input" in body else body["messages"]:
-        if entry.get("role") == "tool" or entry.get("type") == "function_call_output":
+        if entry.get("role") == "tool" or entry.get("type") in ("function_call_output", "custom_tool_call_output"):
             message = latest("user", continues=bool(history and history[-1].results))
             call_id = entry.get("tool_call_id") or entry["call_id"]
             message.results[call_id] = _read_content(message, entry.get("content") or entry.get("output"))
@@ -38,9 +38,9 @@ def _read_message(message: Message, entry: Json) -> None:
 
 
 def _read_item(message: Message, item: Json) -> None:
-    if item.get("type") == "function_call":
+    if item.get("type") in ("function_call", "custom_tool_call"):
         message.calls.append(item["call_id"])
-        message.arguments.append(_parsed(item["arguments"]))
+        message.arguments.append({"input": item["input"]} if "input" in item else _parsed(item["arguments"]))
     elif item.get("type") == "reasoning":
         message.reasoning += "".join(part["text"] for part in [*item["summary"], *item.get("content", ())])
     else:

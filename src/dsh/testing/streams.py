@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dsh.core.data import Json
+from dsh.core.data import Json, new_id
 from dsh.testing.script import Step
 
 #: Takes a step, its calls' ids and the prompt's tokens.
@@ -36,7 +36,14 @@ def _output_tokens(step: Step) -> int:
 
 def messages(step: Step, ids: list[str], tokens: int) -> Iterator[str]:
     usage = {"input_tokens": tokens - tokens // 2, "cache_read_input_tokens": tokens // 2, "output_tokens": 0}
-    head = {"id": "msg", "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage}
+    head = {
+        "id": f"msg_{new_id()}",
+        "type": "message",
+        "role": "assistant",
+        "model": "scripted",
+        "content": [],
+        "usage": usage,
+    }
     yield _event("message_start", message=head)
     blocks: list[tuple[Json, str, str, str]] = []
     if step.reasoning:
@@ -112,6 +119,7 @@ def responses(step: Step, ids: list[str], tokens: int) -> Iterator[str]:
         "input_tokens_details": {"cached_tokens": tokens // 2},
         "output_tokens": _output_tokens(step),
         "output_tokens_details": {"reasoning_tokens": len(step.reasoning) // 4},
+        "total_tokens": tokens + _output_tokens(step),
     }
     status, details = ("incomplete", {"reason": "max_output_tokens"}) if step.truncated else ("completed", None)
     end = {"id": "resp", "status": status, "incomplete_details": details, "output": output, "usage": usage}
