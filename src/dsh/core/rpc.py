@@ -28,8 +28,10 @@ class RpcError(CordisError):
 class Peer:
     """Requests start in the order of arrival, and run side by side as tasks of `ctx`."""
 
-    def __init__(self, ctx: Context, stdio: Stdio) -> None:
+    def __init__(self, ctx: Context, stdio: Stdio, refused: int = REFUSED) -> None:
+        """`refused` is the code for a `CordisError`, in a protocol that gives ours another meaning."""
         self.stdio = stdio
+        self._refused = refused
         self._ctx = ctx
         self._methods: dict[str, tuple[Any, Callable[[Any], Awaitable[object]]]] = {}
         self._ids = itertools.count(1)
@@ -106,9 +108,8 @@ class Peer:
                 self._send({"id": key, "result": {} if result is None else result})
 
     def _fail(self, key: object, error: Exception) -> None:
-        code = (
-            error.code if isinstance(error, RpcError) else REFUSED if isinstance(error, CordisError) else INTERNAL_ERROR
-        )
+        usual = self._refused if isinstance(error, CordisError) else INTERNAL_ERROR
+        code = error.code if isinstance(error, RpcError) else usual
         self._send({"id": key, "error": {"code": code, "message": describe(error)}})
 
     def _send(self, frame: Json) -> None:

@@ -1,0 +1,1 @@
+"""`dsh --profile acp`: the Agent Client Protocol, for editors."""
