@@ -138,11 +138,13 @@ class Profiles:
         return document
 
     def _is_in_some_profile(self, row_id: str) -> bool:
-        for name in self.names():
+        def has_it(name: str) -> bool:
             with suppress(CordisError):
-                if any(row.id == row_id for row in walk(self._own_rows(name))):
-                    return True
-        return False
+                return any(row.id == row_id for row in walk(self._own_rows(name)))
+            return False
+
+        # The usual answer first: looking for installed bundles is slow.
+        return has_it("live") or any(map(has_it, self.names()))
 
     def _bundles(self, name: str, seen: list[str], origin: Origin | None = None) -> Iterator[tuple[Bundle, Document]]:
         """The bundle, after those that it extends. Each comes once."""

@@ -140,8 +140,10 @@ class Manager:
     def _row(self, row_id: str) -> Row:
         rows = {row.id: row for row in walk(self._compose().rows) if row.id}
         if row_id not in rows:
-            hint = did_you_mean(row_id, rows) or " `dsh plugin list --all` names them; add --for PROFILE for its own."
-            raise PluginError(f"there is no row '{row_id}'.{hint}")
+            raise PluginError(
+                f"there is no row '{row_id}'.{did_you_mean(row_id, rows)} See `dsh plugin list --all`. "
+                "A row that only one profile has needs --for PROFILE."
+            )
         return rows[row_id]
 
     def _rows_of(self, package: Package) -> list[str]:
