@@ -111,7 +111,7 @@ def test_a_bad_frame_gets_an_error_and_the_connection_goes_on(client):
 
 def test_a_slow_reader_holds_the_agent_back_and_loses_nothing(cli, tmp_path):
     big = [Step(text=f"{n} " + "x" * 500_000, piece=50_000, calls=[("job_list", {})]) for n in range(7)]
-    (tmp_path / "p.yml").write_text("[{id: repeat-guard, disabled: true}]")
+    (tmp_path / "p.yml").write_text("[{id: repeat-guard, disabled: true}, {id: compaction, disabled: true}]")
     with cli.start("sdk", "--patch", tmp_path / "p.yml", stdin=subprocess.PIPE) as process:
         client = Client(process)
         client.call("initialize")

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -86,6 +87,6 @@ async def test_it_is_offered_once_its_key_is_stored(boot, cli, home):
     run = await dsh.run(Step(text="Done."))
     assert "web_search" not in dsh[TOOLS].offered(run.agent)
     assert run.notices == ["Web search is off: brave has no key. Run `dsh login brave`."]
-    assert cli("login", "brave", input=KEY).returncode == 0
+    assert (await asyncio.to_thread(cli, "login", "brave", input=KEY)).returncode == 0
     assert json.loads((home / "credentials.json").read_text()) == {"BRAVE_API_KEY": KEY}
     assert "web_search" in dsh[TOOLS].offered(run.agent)
