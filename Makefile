@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint format reference
+.PHONY: run test bench lint format reference
 
 # make's own variables must not reach the commands that the agent runs.
 run: .venv/.run
@@ -9,6 +9,9 @@ run: .venv/.run
 
 test: lint
 	$(BIN)/pytest -q -n auto -rs $(ARGS)
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/compare.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

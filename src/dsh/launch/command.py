@@ -17,6 +17,7 @@ from pathlib import Path
 from cordis import ConfigError, CordisError, describe
 from cordis.errors import log
 from cordis.loader import dump
+from cordis.loader.documents import Document, Memo
 from dsh import __version__
 from dsh.core.ui import printable
 from dsh.launch import APP, Compose, Host, UsageError
@@ -63,6 +64,7 @@ def _run(argv: list[str]) -> int:
         print(f"dsh-py {__version__}")
         return 0
     home = open_home(os.environ)
+    Document.memo = Memo(home / "cache" / "yaml-1.pickle")
     profiles = Profiles(home)
     flags, args = _take_flags(profiles, args)
     profiles.layers = list(flags)

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from cordis import ConfigError
 from cordis.loader import Document
+from cordis.loader.documents import Memo
+from cordis.loader.expressions import Expression
 
 
 def parse(source):
@@ -67,3 +69,15 @@ def test_any_text_is_read_or_refused_with_a_line(source):
     except ConfigError as error:
         place = str(error)
     assert place.split(":")[1].isdigit()
+
+
+def test_a_memo_gives_fresh_copies_and_never_stale_or_damaged_ones(tmp_path):
+    def read(source):
+        document = Document(Path("f.yml"), source, memo=Memo(tmp_path / "memo"))
+        return document.value, str(document.at("a"))
+
+    read(b"\na: [!expr x]")[0]["a"].clear()
+    assert read(b"\na: [!expr x]") == ({"a": [Expression("x")]}, "f.yml:2")
+    assert read(b"a: 2") == ({"a": 2}, "f.yml:1")
+    (tmp_path / "memo").write_bytes((tmp_path / "memo").read_bytes()[:-9])
+    assert read(b"a: 2") == ({"a": 2}, "f.yml:1")

@@ -29,6 +29,7 @@ class _Offer(msgspec.Struct):
 
     tools: object
     masks: object
+    conditions: dict[Callable[[Agent], bool], list[str]]
     withheld: list[str]
     entries: dict[str, Entry[Tool]]
     schemas: list[ToolSchema]
@@ -77,7 +78,8 @@ class ToolService(Service):
     def _offer(self, agent: Agent) -> _Offer:
         tools, masks = self._tools.visible(agent.id), self._masks.visible(agent.id)
         offer: _Offer | None = agent.cache.get(TOOLS.name)
-        withheld = [name for name, entry in tools.items() if entry.value.when and not entry.value.when(agent)]
+        conditions = offer.conditions if offer and offer.tools is tools else _conditions(tools)
+        withheld = [name for when, names in conditions.items() if not when(agent) for name in names]
         if not (offer and offer.tools is tools and offer.masks is masks and offer.withheld == withheld):
             entries = {
                 name: tools[name]
@@ -86,7 +88,9 @@ class ToolService(Service):
                 and name not in withheld
                 and (_is_own(tools[name]) or all(mask.value(name) for mask in masks.values()))
             }
-            offer = _Offer(tools, masks, withheld, entries, [entry.value.schema for entry in entries.values()])
+            offer = _Offer(
+                tools, masks, conditions, withheld, entries, [entry.value.schema for entry in entries.values()]
+            )
             agent.cache[TOOLS.name] = offer
         return offer
 
@@ -103,6 +107,15 @@ class ToolService(Service):
                 blame(error, entry.owner.fiber.name)
                 raise
         return None
+
+
+def _conditions(tools: Mapping[str, Entry[Tool]]) -> dict[Callable[[Agent], bool], list[str]]:
+    """Each `when`, and the tools that share it."""
+    conditions: dict[Callable[[Agent], bool], list[str]] = {}
+    for name, entry in tools.items():
+        if entry.value.when:
+            conditions.setdefault(entry.value.when, []).append(name)
+    return conditions
 
 
 def _is_own(entry: Entry[Tool]) -> bool:

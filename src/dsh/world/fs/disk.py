@@ -1,4 +1,4 @@
-"""The files of the machine that this runs on. Each operation is one trip to a thread."""
+"""The files of the machine that this runs on. Each operation is at most one trip to a thread."""
 
 import asyncio
 import errno
@@ -13,10 +13,14 @@ from dsh.world.fs.replace import replace
 
 T = TypeVar("T")
 
+_SMALL = 128_000
+
 
 class LocalFileSystem:
     def __init__(self) -> None:
         self._locks = [threading.Lock() for _ in range(64)]
+        #: Folders whose file system has shown that it can read without waiting, as network ones cannot.
+        self._quick: set[str] = set()
 
     async def resolve(self, path: str) -> str:
         return await _blocking(lambda: os.path.realpath(path))
@@ -28,7 +32,13 @@ class LocalFileSystem:
         return (await _blocking(lambda: _read(path, offset, limit)))[1]
 
     async def load(self, path: str, limit: int) -> Loaded:
-        stat, data = await _blocking(lambda: _read(path, 0, limit + 1))
+        folder = path.rpartition("/")[0]
+        found = _read_from_memory(path) if folder in self._quick else None
+        if not found:
+            found, is_quick = await _blocking(lambda: (_read(path, 0, limit + 1), _read_from_memory(path)))
+            if is_quick and len(self._quick) < 10_000:
+                self._quick.add(folder)
+        stat, data = found
         return Loaded(stat, data[:limit], len(data) <= limit)
 
     async def write(self, path: str, data: bytes, *, expect: str | None = None, mode: int = 0o666) -> Stat:
@@ -107,6 +117,19 @@ def _read(path: str, offset: int, limit: int) -> tuple[Stat, bytes]:
             offset += len(piece)
             limit -= len(piece)
         return described(status), b"".join(pieces)
+
+
+def _read_from_memory(path: str) -> tuple[Stat, bytes] | None:
+    """A small file that the kernel has cached. The trip to a thread would cost ten times as much as this."""
+    try:
+        with beside(path) as (folder, name), regular(folder, name, os.O_RDONLY) as (file, status):
+            if 0 < status.st_size <= _SMALL and hasattr(os, "RWF_NOWAIT"):
+                data = bytearray(status.st_size + 1)
+                if os.preadv(file, [data], 0, os.RWF_NOWAIT) == status.st_size:
+                    return described(status), bytes(data[:-1])
+    except (OSError, ValueError):
+        pass  # The usual way says what is wrong.
+    return None
 
 
 def _entries(path: str) -> dict[str, Kind]:
