@@ -72,6 +72,20 @@ async def test_an_event_is_a_copy_and_is_stored_before_it_is_announced(app, sess
     assert (stored, session.last(ANYTHING)) == ([True], {"list": [1]})
 
 
+async def test_a_view_that_fails_troubles_only_its_own_plugin(app, session):
+    class Fragile:
+        types = {"user/message"}
+
+        def apply(self, event):
+            raise ValueError("fragile")
+
+    session.view(Fragile)
+    say(session, "hi")
+    assert texts(session) == ["hi"]
+    with pytest.raises(ValueError, match="fragile"):
+        session.view(Fragile)
+
+
 async def test_appending_from_an_observer_is_refused(app, session, caplog):
     app.ctx.on(SESSION_EVENT, lambda logged: session.append(ANYTHING, {}))
     say(session, "hi")

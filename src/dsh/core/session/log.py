@@ -8,6 +8,8 @@ from typing import Any, Protocol, TypeVar, cast
 
 import msgspec
 
+from cordis import describe
+from cordis.errors import log
 from dsh.core.data import clean, encode
 from dsh.core.session.events import NOTICE, WORKING_DIRECTORY, Event, EventType, Notice
 from dsh.core.session.store import Journal, SessionError
@@ -77,9 +79,7 @@ class Session:
         self._latest.pop(kind.name, None)
         self._announcing = True
         try:
-            for view in list(self._views.values()):
-                if kind.name in view.types:
-                    view.apply(event)
+            self._update_views(event)
             self._announce(self, event)
         finally:
             self._announcing = False
@@ -129,6 +129,16 @@ class Session:
     async def sync(self) -> None:
         """Make the log so far survive a power cut. Call it before a side effect."""
         await self.journal.sync()
+
+    def _update_views(self, event: Event) -> None:
+        for name, view in list(self._views.items()):
+            try:
+                if event.type in view.types:
+                    view.apply(event)
+            except Exception as error:
+                # It is built anew on its next use, where the error reaches its own plugin and nobody else.
+                del self._views[name]
+                log.error("the view %s failed: %s", name, describe(error), exc_info=error)
 
 
 def _lossless(kind: EventType[D], data: D) -> bytes:
