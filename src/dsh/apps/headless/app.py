@@ -12,7 +12,8 @@ from dsh.apps.headless.json_lines import JsonLines
 from dsh.apps.headless.options import parse, read_task
 from dsh.apps.headless.refusals import Refusal, watch_refusals
 from dsh.core.agent import Agent, finished
-from dsh.core.agent.opening import NEEDS, Opening, last_answer, open_agent
+from dsh.core.agent.opening import NEEDS, last_answer, open_agent
+from dsh.core.agent.options import opening_of
 from dsh.core.commands import COMMANDS, Output, UnknownCommandError
 from dsh.core.data import encode
 from dsh.core.llm import LLM, ModelError
@@ -84,8 +85,7 @@ async def _open_agent(ctx: Context, options: argparse.Namespace) -> Agent:
     limits, budget = ctx.get(LIMITS), Budget(options.max_steps, options.max_time, options.max_cost)
     if not limits and budget != Budget():
         raise UsageError("--max-steps, --max-time and --max-cost need the row `limits`, which is not running.")
-    given = {name: value for name, value in vars(options).items() if name in Opening.__struct_fields__}
-    agent = await open_agent(ctx, Opening(**given))
+    agent = await open_agent(ctx, opening_of(options))
     if limits:
         limits.set_budget(agent, budget)
     for notice in agent.session.all(NOTICE, since=agent.session.opened_at):

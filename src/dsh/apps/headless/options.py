@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from cordis import CordisError
+from dsh.core.agent.options import add_session_options
 from dsh.features.structured import Shape
 from dsh.launch import Host, UsageError
 from dsh.launch.arguments import Parser
-from dsh.safety.sandbox import MODES
 
 MAX_TASK_BYTES = 16 << 20
 
@@ -25,17 +25,7 @@ def parse(host: Host) -> argparse.Namespace:
     parser.add_argument("task", nargs="*", metavar="TASK", help="what to do; with - or nothing, stdin is read")
     parser.add_argument("--json", action="store_true", help="print each event as a line of JSON")
     parser.add_argument("--output-schema", metavar="FILE", type=_shape, help="answer in JSON that fits this schema")
-    session = parser.add_mutually_exclusive_group()
-    session.add_argument("--session-id", metavar="ID", help="carry on that session")
-    session.add_argument("--continue", dest="latest", action="store_true", help="carry on this folder's latest session")
-    parser.add_argument("--fork", action="store_true", help="carry on in a copy, and leave that session as it is")
-    parser.add_argument("--cwd", metavar="FOLDER", help="work there; this also moves a session that is carried on")
-    parser.add_argument("--model", metavar="PROVIDER/MODEL", help="use this model for the rest of the session")
-    parser.add_argument("--effort", metavar="LEVEL", help="how hard the model thinks, such as low, high or max")
-    parser.add_argument("--permission", metavar="MODE", choices=MODES, help=f"the sandbox's mode: {', '.join(MODES)}")
-    parser.add_argument(
-        "--allow", metavar="RULE", action="append", default=[], help="grant a rule for this run, such as network"
-    )
+    add_session_options(parser)
     parser.add_argument("--max-steps", metavar="N", type=_count, help="stop after this many steps; 0 is no limit")
     parser.add_argument("--max-time", metavar="TIME", type=_seconds, help="stop after this long, as in 90s, 15m or 2h")
     parser.add_argument("--max-cost", metavar="DOLLARS", type=_amount, help="stop once this much has been spent")
