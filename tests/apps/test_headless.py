@@ -211,3 +211,12 @@ def test_the_demo_needs_no_key_and_fixes_its_project(cli, dsh_env):
     assert (done.returncode, done.stdout[:6], cli.model.exchanges) == (0, "Fixed:", [])
     assert "is a script" in done.stderr
     assert done.stderr.index("FAILED") < done.stderr.index("    OK")
+
+
+def test_continue_follows_a_session_that_has_moved_and_never_works_elsewhere(cli, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    session = json.loads(cli("headless", "--json", "/help").stdout.splitlines()[0])["sessionId"]
+    cli("headless", "--session-id", session, "--cwd", other, "/help")
+    left_behind = cli("headless", "--continue", "/help")
+    assert (left_behind.returncode, "has moved" in left_behind.stderr) == (2, True)
+    assert session in cli("headless", "--continue", "/help", cwd=other).stderr

@@ -231,3 +231,14 @@ def test_the_command_lists_adopts_and_drops(cli, user_home):
     assert "say done" in cli("hooks", "adopt").stdout
     assert "settings.json: on." in cli("hooks", "list").stdout
     assert "settings.json: off." in cli("hooks", "drop").stdout
+
+
+async def test_a_bash_hook_sees_and_can_stop_what_is_typed_into_a_terminal(boot, workspace, home):
+    guard = group("echo no touching >&2; exit 2", "Bash", **{"if": "Bash(touch *)"})
+    write(home / "hooks.json", PreToolUse=[group(RECORD, "Bash"), guard])
+    dsh = await boot()
+    assert (await dsh.call("terminal_open", command="touch a")).code == "DENIED"
+    assert not (await dsh.call("terminal_open")).code
+    assert "no touching" in (await dsh.call("terminal_send", id="term-1", text="touch b")).text
+    assert [each["tool_input"]["command"] for each in seen(workspace)] == ["touch a", "", "touch b"]
+    assert [path.name for path in workspace.iterdir()] == ["seen.jsonl"]

@@ -9,9 +9,12 @@ from dsh.core.agent import AGENTS, finished
 from dsh.core.commands import COMMANDS
 from dsh.core.session import SESSIONS
 from dsh.core.session import events as log
+from dsh.features.checkpoints import CHECKPOINTS, CheckpointError
+from dsh.features.library import LIBRARY
+from dsh.features.plan import is_planning
 from dsh.features.subagents import SUBAGENT_STATE, Children
 from dsh.features.usage import USAGE
-from dsh.safety.approval import Answer
+from dsh.safety.approval import APPROVAL, Answer
 from dsh.testing import Step
 
 DONE = Step(text="Done.")
@@ -191,3 +194,35 @@ async def test_a_fork_of_the_parent_does_not_inherit_its_children(app):
         run.agent.id, through=next(e.seq for e in run.agent.session.events() if SUBAGENT_STATE.match(e))
     )
     assert children(await app[AGENTS].create(fork)) == []
+
+
+async def test_undo_covers_what_a_background_child_changes_after_the_turn(app, workspace):
+    release = threading.Event()
+    late = Step(text="Soon. " * 9, calls=[("bash", {"command": "touch late"})], hold=release)
+    call = delegate(app, bash("touch early"), late, DONE, run_in_background=True)
+    wait = bash("until [ -e early ]; do sleep 0.01; done")
+    agent = (await app.run(Step(calls=[call]), wait, DONE, DONE)).agent
+    with pytest.raises(CheckpointError, match="subagent is still changing"):
+        await app[CHECKPOINTS].revert(agent, 1)
+    await app.run(bash("touch second"), DONE, DONE)
+    release.set()
+    await finished(agent)
+    assert not (await app[CHECKPOINTS].revert(agent, 1, onwards=True)).conflicts
+    assert list(workspace.iterdir()) == []
+
+
+@pytest.mark.parametrize("how", ["rewind", "library"])
+async def test_a_fork_from_an_earlier_point_keeps_the_present_rules_and_plan_mode(app, workspace, how):
+    agent = await app.agent()
+    await app[COMMANDS].run(agent, "/permissions allow network")
+    await app.run(DONE)
+    through = agent.session.next_seq - 1
+    await app.run(DONE)
+    for command in ("/permissions remove network", "/permissions deny bash(echo *)", "/plan on"):
+        assert not (await app[COMMANDS].run(agent, command)).failed
+    if how == "rewind":
+        fork = await app.resume(app[CHECKPOINTS].fork_before(agent, 2))
+    else:
+        fork = await app.resume(await app[LIBRARY].fork(agent.id, through=through))
+    assert (is_planning(fork.session), list(app[APPROVAL].granted(fork))) == (True, [])
+    assert (await app.call("bash", command="echo hello")).code == "DENIED"

@@ -271,3 +271,20 @@ def test_any_json_comes_back_from_the_file(tmp_path_factory, values):
     reader.journal.close()
     assert read == clean(values)
     assert len(writer.journal.path.read_text().splitlines()) == len(values) + 1
+
+
+async def test_a_renamed_key_in_any_event_leaves_the_session_usable(app):
+    calls = [("bash", {"command": "touch a"}), ("todo_write", {"todos": [{"content": "x", "status": "pending"}]})]
+    agent = (await app.run(Step(calls=calls), Step(text="Done."))).agent
+    await agent.dispose()
+    path = agent.session.journal.path
+    lines = path.read_bytes().splitlines(keepends=True)
+    latest = {json.loads(line)["type"]: number for number, line in enumerate(lines) if number}
+    assert len(latest) > 12
+    for kind, number in latest.items():
+        damaged = [*lines[:number], lines[number].replace(b'"data":{"', b'"data":{"x', 1), *lines[number + 1 :]]
+        name = f"damaged-{number}"
+        path.with_stem(name).write_bytes(b"".join(damaged).replace(agent.id.encode(), name.encode()))
+        await app.resume(name)
+        run = await app.run(Step(text="Still here."))
+        assert (kind, run.reason.kind) == (kind, "completed")

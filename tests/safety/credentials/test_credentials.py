@@ -113,3 +113,11 @@ async def test_tools_find_no_key_in_the_environment_or_the_store(boot, home, dsh
     assert "HARMLESS=visible" in shown
     assert not any(name in shown for name in ("WORK_LLM", "DEEPSEEK_API_KEY", "OTHER_KEY"))
     assert (await dsh.call("read", file_path=store)).code
+
+
+async def test_a_command_cannot_write_a_placeholder_over_the_real_key(boot, workspace, dsh_env):
+    (workspace / ".env").write_text(before := f"KEY={dsh_env['DEEPSEEK_API_KEY']}\n")
+    dsh = await boot()
+    shown = (await dsh.call("bash", command="cat .env")).text
+    result = await dsh.call("bash", command=f"cat > .env <<E\n{shown}\nDEBUG=1\nE")
+    assert (result.code, (workspace / ".env").read_text()) == ("DENIED", before)

@@ -181,3 +181,16 @@ async def test_the_local_shell_is_logged_and_offers_no_sandbox_parameters(rig):
     assert list(parameters) == ["command", "description", "timeoutMs", "workdir", "run_in_background"]
     box.ctx[SANDBOX].set_mode(box.agent, "read-only")
     assert (await box.call("bash", command="true")).code == "SANDBOX_DENIED"
+
+
+async def test_with_no_backend_a_call_that_asks_anyway_asks_once(rig, tmp_path):
+    box = await rig(env=broken_bubblewrap(tmp_path / "bin"), patch=backends("bubblewrap"))
+    box.approve()
+    await box.call("bash", command="git reset --hard; touch made")
+    await box.call("bash", command="true", sandbox_permissions="network")
+    assert ["unconfined" in each.reason for each in box.asked] == [True, True]
+    assert (box.workspace / "made").exists()
+
+
+async def test_a_blocked_write_is_explained_when_a_pipe_hides_the_failure(box):
+    assert "sandbox_permissions" in await box.bash("touch /usr/made 2>&1 | tail -1")

@@ -26,6 +26,7 @@ from dsh.features.subagents import SUBAGENT_FINISHED, SUBAGENT_STARTED, Report
 from dsh.launch import APP, HOST
 from dsh.launch.arguments import Parser
 from dsh.safety.approval import APPROVAL_REQUEST, Answer, Asking
+from dsh.safety.decisions import carry_decisions
 from dsh.safety.rules import RULES
 
 P = TypeVar("P", bound=params.OnSession)
@@ -115,6 +116,7 @@ class Server:
 
     async def _fork(self, agent: Agent, given: params.Fork) -> Json:
         copy = self._ctx[SESSIONS].fork(agent.id, through=given.through)
+        carry_decisions(agent.session, copy)
         self._ctx[SESSIONS].close(copy)
         return {"sessionId": copy.id}
 

@@ -51,6 +51,8 @@ async def open_agent(ctx: Context, opening: Opening) -> Agent:
     try:
         if opening.cwd and session.cwd != cwd:
             session.append(WORKING_DIRECTORY, WorkingDirectory(cwd))
+        elif opening.latest and session.cwd != cwd:
+            raise UsageError(f"the latest session here has moved to {session.cwd}. Name it: --session-id {earlier}")
         elif earlier:
             await working_folder(ctx, session.cwd, "If the project has moved, give its new place with --cwd.")
         model = _model(ctx, opening, session.last(MODEL_CHOICE))

@@ -12,6 +12,9 @@ D = TypeVar("D")
 
 FORMAT_VERSION = 1
 
+#: The types of dsh's own events, by name. A line that does not fit its type is damaged.
+OWN_SHAPES: dict[str, type] = {}
+
 
 class SessionHeader(Data, tag="session"):
     """The first line of a log."""
@@ -43,6 +46,9 @@ class EventType(Generic[D]):
     def __init__(self, name: str, shape: type[D]) -> None:
         self.name = name
         self.shape = shape
+        # Another plugin's shapes may change with its version, which is not damage.
+        if shape.__module__.startswith("dsh."):
+            OWN_SHAPES[name] = shape
 
     def read(self, event: Event) -> D:
         return msgspec.json.decode(event.data, type=self.shape)

@@ -16,8 +16,7 @@ from typing import BinaryIO
 import msgspec
 
 from dsh.core.data import encode
-from dsh.core.session import events as core_events
-from dsh.core.session.events import FORMAT_VERSION, NOTICE, Event, EventType, Notice, SessionHeader
+from dsh.core.session.events import FORMAT_VERSION, NOTICE, OWN_SHAPES, Event, Notice, SessionHeader
 from dsh.core.session.lock import Lock
 from dsh.core.session.store import NewerFormatError, SessionError
 
@@ -160,7 +159,7 @@ class FileJournal:
         """Index the sound lines, and give the first that is not."""
         for seq, line in enumerate(file):
             try:
-                event = _decode(line)
+                event = _checked(line)
             except _UNREADABLE:
                 return line
             if event.seq != seq or not line.endswith(b"\n"):
@@ -223,14 +222,17 @@ def _salvage(lines: Iterable[bytes], lost: list[int]) -> Iterator[Event]:
             lost.append(number)
 
 
+def _checked(line: bytes) -> Event:
+    event = _decode(line)
+    if shape := OWN_SHAPES.get(event.type):
+        msgspec.json.decode(event.data, type=shape)  # Damage can leave valid JSON that lacks a field.
+    return event
+
+
 def _readable(line: bytes) -> Event | None:
     try:
         line.decode()
-        event = _decode(line)
-        for kind in vars(core_events).values():
-            if isinstance(kind, EventType):
-                kind.match(event)  # Damage can leave valid JSON that lacks a field.
-        return event
+        return _checked(line)
     except _UNREADABLE:
         return None
 

@@ -73,10 +73,13 @@ class SessionService(Service):
         return self._store.exists(session_id)
 
     def latest(self, cwd: str) -> str | None:
+        return self._latest(cwd, thorough=False) or self._latest(cwd, thorough=True)
+
+    def _latest(self, cwd: str, *, thorough: bool) -> str | None:
         for age, stored in enumerate(self._store.listing()):
             with suppress(SessionError):  # A damaged log must not hide the others.
                 header = self._store.header(stored.id)
-                may_have_moved = age < _RECENT and not os.path.isdir(header.cwd)
+                may_have_moved = age < _RECENT and (thorough or not os.path.isdir(header.cwd))
                 if not header.parent and cwd == (self._folder_now(stored.id) if may_have_moved else header.cwd):
                     return stored.id
         return None

@@ -34,7 +34,7 @@ class _State:
     """What is remembered of one agent."""
 
     def __init__(self) -> None:
-        #: Held while a checkpoint is opened, and throughout a restore.
+        #: Held while a checkpoint is opened or closed, and throughout a restore.
         self.lock = asyncio.Lock()
         self.said = ""
         #: The folder that proved too large.
@@ -52,15 +52,15 @@ class Recorder:
     def lock(self, agent: Agent) -> asyncio.Lock:
         return _state(agent).lock
 
-    async def open(self, agent: Agent) -> Store | None:
-        """If that fails, the user is told once and the turn goes on."""
+    async def open(self, agent: Agent, *, takes_over: bool) -> Store | None:
+        """If that fails, the user is told once and the turn goes on. `takes_over` from one that a subagent holds."""
         session, state = agent.session, _state(agent)
         if state.given_up == session.cwd:
             return None
         try:
             async with state.lock:
                 store, before = await self.snapshot(agent)
-                close_late(session, store, before)
+                close_late(session, store, before, late=not takes_over)
                 turn = (session.last(TURN_START) or TurnStart(0)).turn
                 session.append(CHECKPOINT_OPENED, Opened(store.workspace, before, "turn", turn))
         except CheckpointError as error:
@@ -70,11 +70,12 @@ class Recorder:
             self._tidying[store] = self._ctx.spawn(self._keep_up(store), "tidying checkpoints")
         return store
 
-    async def close(self, agent: Agent, store: Store) -> None:
+    async def close(self, agent: Agent, store: Store, last_writer: Agent) -> None:
         try:
             with explained():
-                after = await store.snapshot(await self._ctx[SANDBOX].policy(agent))
-                agent.session.append(CHECKPOINT_CLOSED, Closed(after))
+                async with self.lock(agent):
+                    after = await store.snapshot(await self._ctx[SANDBOX].policy(last_writer))
+                    agent.session.append(CHECKPOINT_CLOSED, Closed(after))
                 # Runs that are always over before the tidying is must not let the store grow for ever.
                 if (tidying := self._tidying.get(store)) and await upkeep.pressure(store) >= 2:
                     await asyncio.wait([tidying])
@@ -135,12 +136,12 @@ class Recorder:
             agent.session.notice(text)
 
 
-def close_late(session: Session, store: Store, now: Snapshot) -> None:
+def close_late(session: Session, store: Store, now: Snapshot, *, late: bool = True) -> None:
     """Close the checkpoint that a crash or a failure left open, if there is one."""
     opened = session.last(CHECKPOINT_OPENED)
     if opened and session.last_seq(CHECKPOINT_OPENED) > session.last_seq(CHECKPOINT_CLOSED):
         after = now if opened.workspace == session.as_logged(store.workspace) else opened.before
-        session.append(CHECKPOINT_CLOSED, Closed(after, late=True))
+        session.append(CHECKPOINT_CLOSED, Closed(after, late=late))
 
 
 @contextmanager

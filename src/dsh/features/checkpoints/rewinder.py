@@ -30,11 +30,12 @@ from dsh.features.checkpoints.history import Span
 from dsh.features.checkpoints.recorder import Recorder, close_late, explained
 from dsh.features.checkpoints.store import MISSING, UNKNOWN, Store, Version, reason_for
 from dsh.safety.credentials import CREDENTIALS
-from dsh.safety.sandbox import SANDBOX, SANDBOX_MODE, Policy
+from dsh.safety.decisions import carry_decisions
+from dsh.safety.sandbox import SANDBOX, Policy
 from dsh.world.fs.access import one_line
 
 _SOURCE = Source("plugin", "checkpoints")
-_CHOICES: list[EventType[Any]] = [SANDBOX_MODE, MODEL_CHOICE, WORKING_DIRECTORY]
+_CHOICES: list[EventType[Any]] = [MODEL_CHOICE, WORKING_DIRECTORY]
 _PREVIEWED = 20
 _NAMED_TO_MODEL = 30
 
@@ -107,7 +108,8 @@ class Rewinder:
         return fork.id
 
     def _carry_choices(self, fork: Session) -> None:
-        """Going back must not bring back a wider sandbox, or a model or a folder that the user has left."""
+        """Going back must not bring back wider rights, or a model or a folder that the user has left."""
+        carry_decisions(self._session, fork)
         for kind in _CHOICES:
             if (chosen := self._session.last(kind)) and chosen != fork.last(kind):
                 fork.append(kind, chosen)

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 from cordis import Context, Next
 from dsh.core.agent import AGENT_CREATED, AGENTS, TURN_ENDING, Agent, Turn
 from dsh.core.session import SESSIONS
+from dsh.core.session.events import TURN_START
 from dsh.core.tools import TOOLS_EXECUTE, Call, Result
 from dsh.features.checkpoints import (
     CHECKPOINT_CLOSED,
     CHECKPOINT_OPENED,
     CHECKPOINTS,
     Changes,
+    CheckpointError,
     Restore,
     TurnSummary,
 )
@@ -34,12 +36,22 @@ if TYPE_CHECKING:
 inject = [HOST, FS, SUBPROCESS, SANDBOX, CREDENTIALS, SESSIONS, AGENTS]
 
 
+class _Held:
+    """A checkpoint in its owner's log. It stays open until the turns of all its writers have ended."""
+
+    def __init__(self, owner: Agent, began: int, opening: asyncio.Task[Store | None], writers: set[str]) -> None:
+        self.owner = owner
+        #: Where the owner's turn starts in the log.
+        self.began = began
+        self.opening = opening
+        self.writers = writers
+
+
 class GitCheckpoints:
     def __init__(self, ctx: Context, config: Config) -> None:
         self._ctx = ctx
         self._config = config
-        #: The opening of each running turn's checkpoint, by agent.
-        self._openings: dict[str, asyncio.Task[Store | None]] = {}
+        self._held: dict[str, _Held] = {}
         ctx.on(TOOLS_EXECUTE, self._before_call, priority=100)  # Outside the tool's timeout.
         ctx.on(TURN_ENDING, self._after_turn)
         ctx.on(AGENT_CREATED, self._after_crash)
@@ -60,9 +72,11 @@ class GitCheckpoints:
         force: bool = False,
         preview: bool = False,
     ) -> Restore:
+        self._refuse_while_subagents_write(agent)
         return await self._rewinder(agent).revert(turn, onwards, paths, force, preview)
 
     async def redo(self, agent: Agent, *, force: bool = False, preview: bool = False) -> Restore:
+        self._refuse_while_subagents_write(agent)
         return await self._rewinder(agent).redo(force, preview)
 
     def fork_before(self, agent: Agent, turn: int, *, restore: Restore | None = None) -> str:
@@ -79,29 +93,38 @@ class GitCheckpoints:
 
         return Rewinder(self._ctx, self._recorder, agent)
 
+    def _refuse_while_subagents_write(self, agent: Agent) -> None:
+        if agent.status == "idle" and agent.id in self._held:
+            raise CheckpointError("a subagent is still changing files. Wait for it, or stop it.")
+
     async def _before_call(self, call: Call, next: Next[Result]) -> Result:
         if not call.tool.read_only:
-            agent = self._answerable_for(call.agent)
-            if not (opening := self._openings.get(agent.id)):
-                opening = self._openings[agent.id] = self._ctx.spawn(self._recorder.open(agent), "checkpoint")
-            if not opening.done():
-                await asyncio.wait([opening])
+            owner = self._answerable_for(call.agent)
+            held, began = self._held.get(owner.id), owner.session.last_seq(TURN_START)
+            if not held or held.began != began:
+                opening = self._ctx.spawn(self._recorder.open(owner, takes_over=bool(held)), "checkpoint")
+                held = self._held[owner.id] = _Held(owner, began, opening, held.writers if held else set())
+            held.writers.add(call.agent.id)
+            if not held.opening.done():
+                await asyncio.wait([held.opening])
         return await next()
 
     def _answerable_for(self, agent: Agent) -> Agent:
-        """A subagent's changes belong to the turn that is waiting for it."""
+        """A subagent's changes belong to its parent's latest turn."""
         parent = self._ctx[AGENTS].get(agent.session.header.parent) if agent.session.header.parent else None
-        if parent and parent.status == "running" and parent.session.cwd == agent.session.cwd:
-            return self._answerable_for(parent)
-        return agent
+        return self._answerable_for(parent) if parent and parent.session.cwd == agent.session.cwd else agent
 
     async def _after_turn(self, turn: Turn) -> None:
-        if not (opening := self._openings.pop(turn.agent.id, None)):
+        if not (held := next((held for held in self._held.values() if turn.agent.id in held.writers), None)):
             return
-        if opening.cancel():  # The turn was stopped before its first change.
-            await asyncio.wait([opening])
-        elif not opening.cancelled() and (store := opening.result()):
-            await self._recorder.close(turn.agent, store)
+        held.writers.remove(turn.agent.id)
+        if held.writers:
+            return
+        del self._held[held.owner.id]
+        if held.opening.cancel():  # The turn was stopped before its first change.
+            await asyncio.wait([held.opening])
+        elif not held.opening.cancelled() and (store := held.opening.result()):
+            await self._recorder.close(held.owner, store, last_writer=turn.agent)
 
     async def _after_crash(self, agent: Agent) -> None:
         if agent.session.last_seq(CHECKPOINT_OPENED) > agent.session.last_seq(CHECKPOINT_CLOSED):

@@ -21,12 +21,15 @@ _CODEX_NAMES = {
     "edit": ["apply_patch", "Edit", "Write"],
     "subagent": ["spawn_agent", "Agent"],
 }
+#: What is typed into a terminal is a command like any other, so the hooks that guard `Bash` see it.
+_TYPING = ("terminal_open", "terminal_send")
 #: By tool, our parameters that they name otherwise.
 _RENAMED = {
     "bash": {"timeoutMs": "timeout"},
     "pwsh": {"timeoutMs": "timeout"},
     "grep": {"include": "glob"},
     "skill": {"name": "skill"},
+    "terminal_send": {"text": "command"},
 }
 
 
@@ -43,6 +46,8 @@ class Use(msgspec.Struct, frozen=True):
     def names(self, dialect: Dialect) -> list[str]:
         """What a matcher may call it. The first is its `tool_name`."""
         ours = self.tool.name
+        if ours in _TYPING:
+            return ["Bash", ours, *["bash"] * (dialect == "dsh")]
         if dialect == "codex":
             return _CODEX_NAMES.get(ours, [ours])
         return [_CLAUDE_NAMES.get(ours, ours), *["Task"] * (ours == "subagent"), *[ours] * (dialect == "dsh")]
@@ -53,6 +58,8 @@ class Use(msgspec.Struct, frozen=True):
         if isinstance(path := theirs.get("file_path"), str) and self.tool.name in _CLAUDE_NAMES:
             path = self.user_home + path[1:] if path.startswith("~/") else path
             theirs["file_path"] = posixpath.normpath(posixpath.join(self.cwd, path))
+        if self.tool.name in _TYPING:
+            theirs.setdefault("command", "")
         if self.tool.name == "web_search":
             theirs["query"] = "\n".join(theirs["queries"])
         if self._is_patch(dialect):
@@ -80,7 +87,7 @@ class Use(msgspec.Struct, frozen=True):
         return self.names(dialect)[0] == "apply_patch"
 
     def _response(self, dialect: Dialect, result: Result) -> object:
-        if dialect != "codex" and self.tool.name in ("bash", "pwsh"):
+        if dialect != "codex" and self.tool.name in ("bash", "pwsh", *_TYPING):
             return {"stdout": result.text, "stderr": "", "interrupted": result.code == "ABORTED"}
         if dialect != "codex" and self.tool.name in ("write", "edit"):
             return {"filePath": self.input(dialect)["file_path"], "success": not result.code}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -50,8 +51,14 @@ class LogLibrary:
         self._ctx.notify(LIBRARY_CHANGED, session_id)
 
     async def fork(self, session_id: str, *, through: int | None = None) -> str:
+        from dsh.safety.decisions import carry_decisions
+
         title, sessions = (await self.find(session_id)).title, self._ctx[SESSIONS]
-        sessions.close(fork := sessions.fork(session_id, through=through))
+        with ExitStack() as stack:
+            stack.callback(sessions.close, fork := sessions.fork(session_id, through=through))
+            if through is not None:
+                stack.callback(sessions.close, source := sessions.read(session_id))
+                carry_decisions(source, fork)
         await self.label(fork.id, title=f"{title[:90]} (fork)" if title else "")
         return fork.id
 

@@ -26,6 +26,9 @@ from dsh.safety.rules import RULES, Entry
 
 DEFAULT_POLICY = Setting[Policy]("approval", Policy, "ask")
 
+#: The latest call to be allowed, and the questions about leaving the sandbox that it need not be asked again.
+_ANSWERED = "approval/answered"
+
 _REFUSALS = {
     "rejected": "the user refused this.",
     "cancelled": "the user dismissed the question.",
@@ -58,7 +61,9 @@ class ApprovalService(Service):
         if rules := self.ctx.get(RULES):
             rules.check_grants(agent, [rule for ask in asks for rule in ask.rules])
         async with agent.cache.setdefault(APPROVAL.name, asyncio.Lock()):
-            if not (question := _question(call, asks, self.granted(agent))):
+            answered = agent.cache.get(_ANSWERED)
+            given = answered[1] if answered and answered[0] is call else []
+            if not (question := _question(call, [a for a in asks if a.reason not in given], self.granted(agent))):
                 return
             answer = await self._ask(agent, question)
             if answer.outcome == "allowed-once" and answer.remember and rules:
@@ -68,6 +73,7 @@ class ApprovalService(Service):
                 except CordisError as error:
                     agent.session.notice(f"Your answer holds for this call, but could not be remembered: {error}")
         if answer.outcome == "allowed-once":
+            agent.cache[_ANSWERED] = call, [ask.reason for ask in asks if ask.rules == ["danger-full-access"]]
             await agent.session.sync()
             return
         refusal = _REFUSALS["never" if self.policy(agent) == "never" else answer.outcome]

@@ -13,8 +13,16 @@ from dsh.safety.credentials import CREDENTIALS, PLACEHOLDER
 
 inject = [CREDENTIALS, SESSIONS]
 
-#: Where each tool takes the text that it puts in a file.
-_NEW_TEXT = {"write": "content", "edit": "new_string"}
+#: Where each tool takes the text that it may put in a file.
+_NEW_TEXT = {
+    "write": "content",
+    "edit": "new_string",
+    "bash": "command",
+    "pwsh": "command",
+    "terminal_open": "command",
+    "terminal_send": "text",
+}
+_PLACEHOLDER_START = PLACEHOLDER.partition("{}")[0]
 _ANY_PLACEHOLDER = r"\w+".join(map(re.escape, PLACEHOLDER.split("{}")))
 
 
@@ -29,8 +37,8 @@ def _masked(value: object, mask: Callable[[str], str]) -> object:
 
 
 def refuse_placeholder(call: Call) -> str | None:
-    field = _NEW_TEXT.get(call.tool.name)
-    if field and (found := re.search(_ANY_PLACEHOLDER, str(call.arguments.get(field, "")))):
+    text = str(call.arguments.get(_NEW_TEXT.get(call.tool.name, ""), ""))
+    if _PLACEHOLDER_START in text and (found := re.search(_ANY_PLACEHOLDER, text)):
         return (
             f"{found[0]} stands for a secret that you cannot see; writing it would destroy the real value. "
             "Use `edit` on the text around it, or ask the user to change that line."

@@ -94,7 +94,8 @@ class Judge:
             effect += f" {', '.join(list(dict.fromkeys(names))[:5])}" + " and more" * (len(lost) > 5)
         remedy = _exact(run.words)
         self._concerns.add(
-            f"This {effect}.".replace("in ..", "in this folder."), remedy if remedy and _names(remedy, danger) else None
+            f"This {effect[:-1]}this folder." if effect.endswith(" in .") else f"This {effect}.",
+            remedy if remedy and _names(remedy, danger) else None,
         )
 
     async def _path(self, word: str, moves: Sequence[Move], *, writing: bool, blanket: Rule | None = None) -> None:

@@ -69,7 +69,7 @@ class Sandbox(Protocol):
         """Say that the workspace's repository has changed outside the sandbox."""
 
     async def widen(
-        self, call: Call, permissions: str | None, justification: str | None, card: Card, also: Ask | None = None
+        self, call: Call, permissions: str | None, justification: str | None, card: Card, *also: Ask | None
     ) -> Policy:
         """The policy for one call. Raises `ToolError`.
 

@@ -81,14 +81,14 @@ class SandboxService(Service):
         self._places.survey_again(agent)
 
     async def widen(
-        self, call: Call, permissions: str | None, justification: str | None, card: Card, also: Ask | None = None
+        self, call: Call, permissions: str | None, justification: str | None, card: Card, *also: Ask | None
     ) -> Policy:
         agent = call.agent
         mode, grants = self.mode(agent), self._grants(agent)
         held = {*MODES[: MODES.index(mode) + 1], *grants}
         if mode == "danger-full-access":
             held |= {"network", "ssh-agent"}
-        asks = [also] if also else []
+        asks = [ask for ask in also if ask]
         if wanted := [rule for rule in self._parse(permissions or "") if rule not in held]:
             if limits := self._limits_on(agent):
                 raise ToolError(f"The sandbox cannot be widened: {limits[0].reason}", "SANDBOX_DENIED")

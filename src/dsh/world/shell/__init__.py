@@ -9,7 +9,7 @@ from cordis import Context, Key, Waterfall
 from dsh.core.agent import Agent
 from dsh.core.data import Data
 from dsh.core.session import EventType
-from dsh.core.tools import Call
+from dsh.core.tools import Ask, Call
 from dsh.safety.sandbox import Policy
 from dsh.world.subprocess import Command, Process
 
@@ -42,6 +42,9 @@ class Shell(Protocol):
     @property
     def confines(self) -> bool:
         """Whether policies bind commands. If not, tools do not offer `sandbox_permissions`."""
+
+    async def question(self, agent: Agent) -> Ask | None:
+        """What `spawn` would ask. A call that has to ask something anyway adds this, so that it asks once."""
 
     async def spawn(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
         """Start a program for a call; `dsh.world.shell.commands.script` makes the command for a script.

@@ -63,7 +63,8 @@ def offer(ctx: Context, config: Config, dialect: Dialect) -> None:
         """
         permissions = sandbox_permissions if ctx[SHELL].confines else None
         ask = await ctx[RULES].review(call, dialect.judged(command, workdir))
-        policy = await ctx[SANDBOX].widen(call, permissions, justification, TerminalCard(command), ask)
+        unconfined = await ctx[SHELL].question(call.agent) if ask or permissions else None
+        policy = await ctx[SANDBOX].widen(call, permissions, justification, TerminalCard(command), ask, unconfined)
         jobs = _jobs_with_room(call) if run_in_background else None
         program = await dialect.command(ctx, policy, command, workdir)
         running = await ctx[SHELL].spawn(call.agent.ctx, call, policy, program)

@@ -11,6 +11,7 @@ _NETWORK = (
     r"|network is (?:unreachable|down)|connection refused|(?:failed to|cannot) connect|no such host"
     r"|\b(?:EAI_AGAIN|ENOTFOUND|ENETUNREACH|ENETDOWN|ECONNREFUSED)\b"
 )
+_SURE_SIGNS = (": Read-only file system", "failure in name resolution", "Could not resolve host", "EAI_AGAIN")
 
 
 def hints(policy: Policy, refusal: str, output: str, failed: bool) -> list[str]:
@@ -18,6 +19,8 @@ def hints(policy: Policy, refusal: str, output: str, failed: bool) -> list[str]:
     # Git can exit with 0 after this.
     if "config" in output and re.search(_GIT_CONFIG, output):
         return [f"The sandbox blocked a write to git's config, so it is unchanged. {_ASK.format('danger-full-access')}"]
+    # A pipe into `tail` hides a failure, and git exits with 0 after a checkout that could not write every file.
+    failed = failed or any(sign in output[-2000:] for sign in _SURE_SIGNS)
     found = []
     if failed and not policy.network and re.search(_NETWORK, output):
         found.append(f"The sandbox closes the network and this machine's services. {_ASK.format('network')}")

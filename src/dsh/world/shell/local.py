@@ -1,6 +1,7 @@
 """A shell that confines nothing. Choosing it in a patch is the user's consent, which each session records."""
 
 from cordis import Context, Service
+from dsh.core.agent import Agent
 from dsh.core.tools import Call, ToolError
 from dsh.safety.sandbox import Policy
 from dsh.world.shell import SHELL, SHELL_CONFINEMENT, Confinement, Running
@@ -12,6 +13,9 @@ class LocalShell(Service):
     key = SHELL
     inject = [SUBPROCESS]
     confines = False
+
+    async def question(self, agent: Agent) -> None:
+        return None
 
     async def spawn(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
         if policy.mode == "read-only":

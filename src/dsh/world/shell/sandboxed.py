@@ -49,16 +49,20 @@ class SandboxedShell(Service):
             cell.record()
             if cell.backend:
                 return await cell.spawn(owner, policy, command)
-            await self._ask(call, policy, command, cell.passed_over)
+            await self._ask(call, policy, command, cell)
         return Running(await launch(self.ctx, owner, policy, command))
 
-    async def _ask(self, call: Call, policy: Policy, command: Command, passed_over: dict[str, str]) -> None:
-        causes = "; ".join(f"{name}: {cause}" for name, cause in passed_over.items()) or "none is enabled"
-        problem = f"No sandbox works here ({causes}). Installing bubblewrap, with user namespaces allowed, gives one."
+    async def question(self, agent: Agent) -> Ask | None:
+        if (policy := await self.ctx[SANDBOX].policy(agent)).mode != "workspace-write":
+            return None
+        await self._open(cell := self._cell(agent), policy)
+        return None if cell.backend else _unconfined(cell)
+
+    async def _ask(self, call: Call, policy: Policy, command: Command, cell: Cell) -> None:
         if policy.mode == "read-only":
-            raise ToolError(f"{problem} Until then no command runs in read-only mode.", "SANDBOX_DENIED")
+            raise ToolError(f"{_problem(cell)} Until then no command runs in read-only mode.", "SANDBOX_DENIED")
         card = TerminalCard(call.arguments.get("command") or shlex.join(command.argv))
-        await self.ctx[APPROVAL].require(call, Ask(f"{problem} Run this unconfined?", ["danger-full-access"], card))
+        await self.ctx[APPROVAL].require(call, _unconfined(cell, card))
 
     def _cell(self, agent: Agent) -> Cell:
         if agent.id not in self._cells:
@@ -89,6 +93,15 @@ class SandboxedShell(Service):
         timer = asyncio.get_running_loop().call_later(_WARM_UP_AFTER, begin)
         self.ctx.adopt(agent.ctx.once(TOOLS_RESULT, lambda outcome: begin()))
         self.ctx.adopt(agent.ctx.defer(timer.cancel, "sandbox warm-up"))
+
+
+def _problem(cell: Cell) -> str:
+    causes = "; ".join(f"{name}: {cause}" for name, cause in cell.passed_over.items()) or "none is enabled"
+    return f"No sandbox works here ({causes}). Installing bubblewrap, with user namespaces allowed, gives one."
+
+
+def _unconfined(cell: Cell, card: TerminalCard | None = None) -> Ask:
+    return Ask(f"{_problem(cell)} Run this unconfined?", ["danger-full-access"], card)
 
 
 apply = SandboxedShell
