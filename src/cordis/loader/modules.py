@@ -1,6 +1,7 @@
 """From a row's name to its plugin."""
 
 import importlib
+import os
 from pathlib import Path
 from types import ModuleType
 
@@ -15,7 +16,7 @@ API_VERSION = 1
 def locate(name: str, document: Path) -> str:
     """`name`, made absolute if it is a file's."""
     is_file = name.startswith((".", "/", "~")) or name.partition(":")[0].endswith(".py")
-    return str((document.parent / Path(name).expanduser()).resolve()) if is_file else name
+    return os.path.realpath(document.parent / os.path.expanduser(name)) if is_file else name
 
 
 def load_plugin(located: str, sources: Sources) -> tuple[ModuleType, Plugin]:

@@ -62,7 +62,7 @@ class Row(Fields):
             raise origin.at("group").error("a row that becomes a group, or stops being one, needs a new config.")
         if row.group and "config" in fields:
             row = replace(row, config=read_rows(row.config, origin.at("config")))
-        if not row.name and not row.group:
+        if not (row.name or row.group) or not row.name.isprintable():
             raise origin.error("this row needs a name: a module, or a ./file.py.")
         return row
 

@@ -1,5 +1,6 @@
 """The home: where dsh keeps settings, keys, profiles and sessions."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from dsh.launch import UsageError
 def open_home(env: Mapping[str, str]) -> Path:
     """Find the home, and make it if it is new. It is closed to other users."""
     default = Path(env.get("HOME") or Path.home(), ".dsh-py")
-    home = Path(env.get("DSH_HOME") or default).expanduser().resolve()
+    home = Path(os.path.expanduser(env.get("DSH_HOME") or default)).resolve()
     try:
         if any(home.glob("profiles/*/package.json")):
             raise UsageError(

@@ -114,6 +114,7 @@ async def test_a_provider_can_be_swapped_in_one_reload(tree):
     ("bad", "message", "disturbed"),
     [
         ("{id: b, name: ./missing.py}", r"row 'b' \(.*cordis.yml:1\) failed: .*missing.py does not exist", False),
+        ("{id: b, name: ~nobody-here/b.py}", "b.py does not exist", False),
         ("{id: b, name: '@logger', config: crash}", "row 'b' .* failed: ValueError: crashed", True),
         ("{id: b, name: '@logger', config: !expr nope}", "cordis.yml:1: in the config of 'b'", True),
     ],

@@ -1,6 +1,7 @@
 """The list of tasks. All of it is checked before anything starts."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Annotated
@@ -55,6 +56,8 @@ def _task(line: str, folder: Path, local: bool) -> Task:
         raise ConfigError(f"not JSON ({getattr(error, 'msg', 'too deep')}). Write one object on each line.") from None
     if not re.fullmatch(r"\w[\w.+@-]{0,79}", str(task.id)):
         raise ConfigError("an id has up to 80 letters, digits and . _ + @ -, since it names files.")
+    if "\0" in f"{task.workspace}{task.repository}{task.revision}{task.check}":
+        raise ConfigError("a path or a command holds a NUL character.")
     if not task.prompt.strip():
         raise ConfigError("the prompt is empty.")
     if bool(task.workspace) == bool(task.repository) or (task.revision and not task.repository):
@@ -63,8 +66,8 @@ def _task(line: str, folder: Path, local: bool) -> Task:
         raise ConfigError(f"'{task.revision}' is not a revision.")
     if task.repository:
         is_url = ":" in task.repository.partition("/")[0]
-        return task if is_url else replace(task, repository=str(folder / Path(task.repository).expanduser()))
-    workspace = folder / Path(task.workspace or "").expanduser()
+        return task if is_url else replace(task, repository=str(folder / os.path.expanduser(task.repository)))
+    workspace = folder / os.path.expanduser(task.workspace or "")
     if local and not workspace.is_dir():
         raise ConfigError(f"the workspace {workspace} is not a folder.")
     return replace(task, workspace=str(workspace))

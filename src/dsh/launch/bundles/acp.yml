@@ -1,4 +1,4 @@
-command: Serve the Agent Client Protocol on stdin and stdout, for editors.
+command: Serve the Agent Client Protocol on stdin and stdout, for editors
 extends: [live]
 preload: [aiohttp]
 patch:

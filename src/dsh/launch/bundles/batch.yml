@@ -1,4 +1,4 @@
-command: Run a file of tasks, each in its own copy of a project.
+command: Run a file of tasks, each in its own copy of a project
 extends: [base]
 patch:
   - insert:

@@ -1,4 +1,4 @@
-command: Watch a scripted model fix a small project. Needs no key.
+command: Watch a scripted model fix a small project, without a key
 extends: [base]
 patch:
   - insert:

@@ -1,4 +1,4 @@
-command: Run one task and print the answer.
+command: Run one task and print the answer
 extends: [base]
 preload: [aiohttp]
 patch:

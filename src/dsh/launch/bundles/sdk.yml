@@ -1,4 +1,4 @@
-command: Serve JSON-RPC on stdin and stdout, for programs.
+command: Serve JSON-RPC on stdin and stdout, for programs
 extends: [base]
 preload: [aiohttp]
 patch:

@@ -1,4 +1,4 @@
-command: List, search, export and manage sessions.
+command: List, search, export and manage sessions
 extends: [base]
 patch:
   - insert:

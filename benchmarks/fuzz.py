@@ -1,0 +1,88 @@
+"""Fuzzes the parsers that we wrote. None may hang, or raise any error but our own. Needs `pip install atheris`.
+
+python benchmarks/fuzz.py stream|log|rpc|patch [SECONDS]
+"""
+
+import sys
+import tempfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["cordis", "dsh"]):
+    from cordis import CordisError
+    from cordis.loader import Document, apply_patch, dump
+    from cordis.loader.parser import Parser  # noqa: F401
+    from cordis.loader.plan import plan
+    from dsh.core import rpc
+    from dsh.core.agent import Inbox
+    from dsh.core.llm import ModelChoice
+    from dsh.core.llm.wire import anthropic, chat, responses, sse
+    from dsh.core.session import Session
+    from dsh.core.session.closing import close_turn
+    from dsh.core.session.jsonl import JsonlStore
+    from dsh.core.ui.transcript import Transcript
+    from dsh.testing import Step
+    from dsh.testing.streams import STREAMS
+
+ROOT = Path(__file__).parents[1]
+STEP = Step(reasoning="Hm.", text="Hello.", calls=[("read", {"file_path": "a"})])
+
+
+def stream(data: bytes) -> None:
+    for kind in (anthropic.MessagesReader, chat.ChatReader, responses.ResponsesReader):
+        with suppress(CordisError):
+            reader, splitter = kind(), sse.Splitter()
+            reader.take([*splitter.feed(data), *splitter.close()], lambda kind, text: None)
+            reader.reply(ModelChoice("p", "m"))
+
+
+def log(data: bytes) -> None:
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, suppress(CordisError):
+        Path(folder, "s.jsonl").write_bytes(data)
+        with closing(JsonlStore(Path(folder)).open("s", write=True)) as journal:
+            close_turn(session := Session(journal))
+            Inbox(session)
+            list(map(Transcript().apply, session.events()))
+
+
+def frames(data: bytes) -> None:
+    with suppress(CordisError):
+        rpc._parse(data)
+
+
+def patch(data: bytes) -> None:
+    with suppress(CordisError):
+        document = Document(Path("/patch.yml"), data)
+        rows = apply_patch([], document.value, document.at())
+        dump(rows)
+        list(plan(rows, {"platform": "linux"}))
+
+
+TARGETS = {
+    "stream": (stream, ["".join(events(STEP, ["c"], 9)).encode() for events in STREAMS.values()]),
+    "log": (log, [path.read_bytes() for path in ROOT.glob("tests/core/session/version-1/**/*.jsonl")]),
+    "rpc": (frames, [b'{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"cwd":"\\ud83e"}}']),
+    "patch": (
+        patch,
+        [
+            b"- insert:\n  - {id: a, name: ./a.py, disabled: !expr platform == 'x', isolate: {s: true}}\n"
+            b"  - {id: g, group: true, config: [&r {name: ~/b.py}]}\n- {id: g, insert: [*r]}\n- {id: a, config: [0x1f]}"
+        ],
+    ),
+}
+
+
+def main() -> None:
+    target, seeds = TARGETS[sys.argv[1]]
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, seed in enumerate(seeds):
+            Path(corpus, str(number)).write_bytes(seed)
+        options = [f"-max_total_time={(sys.argv[2:] or [180])[0]}", "-timeout=5", f"-artifact_prefix={corpus}/"]
+        atheris.Setup([sys.argv[0], corpus, *options], target)
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
