@@ -5,3 +5,4 @@ patch:
       - { id: hot-reload, name: dsh.features.hot_reload }
       - { id: plugins, name: dsh.features.plugins.service }
       - { id: workshop, name: dsh.features.workshop, disabled: true }
+      - { id: forward, name: dsh.features.forward }
