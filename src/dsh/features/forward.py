@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cordis import Context, CordisError, Effect
 from dsh.core.agent import Agent
 from dsh.core.commands import COMMANDS, Command
-from dsh.core.tools import Call, tool
+from dsh.core.tools import own_call
 from dsh.safety.sandbox import SANDBOX
 from dsh.world.fs import FS
 from dsh.world.shell import SHELL, SHELL_CONFINEMENT
@@ -72,7 +72,7 @@ class Forwards:
             if policy.mode == "danger-full-access" or not ctx[SHELL].confines:
                 return  # The relay would be on this machine's network, and could reach our own listener.
             command = replace(await script(ctx, policy, _RELAY.format(port=port)), stdin=True)
-            call = Call("forward", agent, tool(lambda: None, name="forward"), {}, ctx)
+            call = own_call(ctx, agent, "forward")
             process = (await ctx[SHELL].spawn(agent.ctx, call, policy, command)).process
             await _copy_both_ways(process, reader, writer)
 

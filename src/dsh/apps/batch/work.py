@@ -17,7 +17,7 @@ from dsh.core.agent.opening import NEEDS as OPENING_NEEDS
 from dsh.core.agent.opening import Opening, last_answer, open_agent
 from dsh.core.data import Data, encode
 from dsh.core.session.events import EndReason
-from dsh.core.tools import Call, tool
+from dsh.core.tools import own_call
 from dsh.features.usage import USAGE
 from dsh.launch import HOST
 from dsh.safety.credentials import CREDENTIALS
@@ -106,7 +106,7 @@ async def _work(ctx: Context, agent: Agent, task: Task, terms: Terms, copy: Copy
 async def _check(ctx: Context, agent: Agent, command: str, task: Task) -> tuple[bool, str]:
     """Run it in the agent's sandbox. It is the user's own command, so the rules do not judge it."""
     policy = await ctx[SANDBOX].policy(agent)
-    call = Call("check", agent, tool(lambda: None, name="check"), {"command": command}, ctx)
+    call = own_call(ctx, agent, "check", command=command)
     running = await ctx[SHELL].spawn(agent.ctx, call, policy, await script(ctx, policy, command))
     capture, passed, note = Capture(ctx[CREDENTIALS].mask, lambda text: None), False, ""
     reader = agent.ctx.spawn(capture.drain(running.process.stdout), "the check's output")

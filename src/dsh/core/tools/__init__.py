@@ -20,12 +20,12 @@ from dsh.core.tools.calls import (
     ToolError,
 )
 from dsh.core.tools.signature import Named
-from dsh.core.tools.tool import Arguments, Tool, tool
+from dsh.core.tools.tool import Arguments, Tool, own_call, tool
 
 __all__ = [
     "TOOLS", "TOOLS_EXECUTE", "TOOLS_POST_EXECUTE", "TOOLS_PRE_EXECUTE", "TOOLS_PROGRESS", "TOOLS_RESULT",
     "TOOLS_REWRITE", "Allow", "Arguments", "Ask", "Call", "Decision", "Deny", "Guard", "Named", "Outcome", "Progress",
-    "Result", "Tool", "ToolError", "Tools", "tool",
+    "Result", "Tool", "ToolError", "Tools", "own_call", "tool",
 ]  # fmt: skip
 
 #: Gives the reason to refuse a call, or `None`. No listener and no approval overrides it.

@@ -7,8 +7,9 @@ from typing import Any, TypedDict, Unpack, overload
 
 import msgspec
 
+from cordis import Context
 from dsh.core.agent import Agent
-from dsh.core.data import Json
+from dsh.core.data import Json, new_id
 from dsh.core.llm import ToolSchema
 from dsh.core.tools.calls import Call, Result
 from dsh.core.tools.signature import Signature
@@ -92,3 +93,12 @@ def tool(
         return Tool(parameters=signature.schema(), run=signature.run, validate=signature.validate, **fields)
 
     return make(function) if function else make
+
+
+def own_call(ctx: Context, agent: Agent, name: str, **arguments: object) -> Call:
+    """A call that the model did not make, for a service that needs one to ask or to start a command under."""
+
+    async def run(call: Call) -> None:
+        raise NotImplementedError
+
+    return Call(f"call_{new_id()}", agent, Tool(name, "", {}, run), arguments, ctx)

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from cordis import Context, CordisError, Options
 from dsh import __version__
-from dsh.core.data import Json, new_id
+from dsh.core.data import Json
 from dsh.core.session.events import EndReason
-from dsh.core.tools import Ask, Call, Result, Tool, ToolError
+from dsh.core.tools import Ask, Call, Result, ToolError, own_call
 from dsh.core.ui import CallKind, CallView, DiffCard, TerminalCard, TextCard
 from dsh.features.delegation.offering import NEEDS, granted, offer
 from dsh.features.delegation.program import Program
@@ -149,13 +149,9 @@ async def _converse(program: Program, client: _Client, relay: Relay, history: st
     return str((await program.request("session/prompt", turn, client.handle)).get("stopReason"))
 
 
-async def _never_run(call: Call) -> None:
-    """The program is no tool, but the sandbox and the user are asked about it as about one."""
-
-
 async def _run(ctx: Context, config: Config, relay: Relay) -> EndReason:
     history, prompt = relay.history(), await relay.begin(facts=False)
-    call = Call(f"call_{new_id()}", relay.agent, Tool(config.name, "", {}, _never_run), {}, ctx)
+    call = own_call(ctx, relay.agent, config.name)
     running, client = await _start(ctx, config, call), _Client(ctx, relay, call)
     try:
         async with Program(config.name, running.process) as program:

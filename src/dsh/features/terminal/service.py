@@ -5,7 +5,7 @@ from importlib import import_module
 
 from cordis import Context, Options
 from dsh.core.agent import Agent
-from dsh.core.tools import Call, Tool, ToolError
+from dsh.core.tools import Call, ToolError, own_call
 from dsh.features.terminal import TERMINALS, Terminal
 from dsh.safety.credentials import CREDENTIALS
 from dsh.safety.rules import RULES
@@ -41,7 +41,7 @@ class TerminalService:
         return terminal
 
     async def open_for_user(self, agent: Agent) -> Terminal:
-        return await self.open(Call("terminal", agent, Tool("terminal_open", "", {}, self.open), {}, self._ctx))
+        return await self.open(own_call(self._ctx, agent, "terminal_open"))
 
     def of(self, agent: Agent) -> list[Terminal]:
         return list(self._terminals.get(agent, ()))
