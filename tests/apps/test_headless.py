@@ -220,3 +220,12 @@ def test_continue_follows_a_session_that_has_moved_and_never_works_elsewhere(cli
     left_behind = cli("headless", "--continue", "/help")
     assert (left_behind.returncode, "has moved" in left_behind.stderr) == (2, True)
     assert session in cli("headless", "--continue", "/help", cwd=other).stderr
+
+
+def test_a_refusal_names_the_narrowest_flag_and_only_one_that_would_help(cli):
+    write = Step(calls=[("write", {"file_path": "a", "content": "x"})])
+    done = cli("headless", "--permission", "read-only", cli.script(write, DONE))
+    assert (done.returncode, "add: --allow workspace-write" in done.stderr) == (3, True)
+    widen = Step(calls=[("bash", {"command": "true", "sandbox_permissions": "network"})])
+    planning = cli("headless", f"/plan {cli.script(widen, DONE)}")
+    assert (planning.returncode, "--allow" in planning.stderr) == (0, False)

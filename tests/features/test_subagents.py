@@ -171,6 +171,7 @@ async def test_worktrees_keep_parallel_edits_apart_and_run_nothing_of_the_reposi
     assert (git("worktree list").count("\n"), git("branch --list 'dsh/*'").count("\n")) == (2, 2)
     await app.call("bash", command=f"git merge -q {committed.text.split('branch ')[1].split(',')[0]}")
     assert (workspace / "a").read_text() == "1\n"
+    assert len(list(tmp_path.glob("user/.cache/dsh-py/*"))) == 1
 
 
 async def test_headless_waits_for_children_and_all_resume_after_a_crash(cli):
@@ -226,3 +227,18 @@ async def test_a_fork_from_an_earlier_point_keeps_the_present_rules_and_plan_mod
         fork = await app.resume(await app[LIBRARY].fork(agent.id, through=through))
     assert (is_planning(fork.session), list(app[APPROVAL].granted(fork))) == (True, [])
     assert (await app.call("bash", command="echo hello")).code == "DENIED"
+
+
+@pytest.mark.parametrize("limit", [("--max-time", "1"), ("--max-steps", "4")])
+def test_a_limit_that_stops_a_background_child_is_the_runs_outcome(cli, limit):
+    call = delegate(cli, bash("sleep 0.5"), bash("sleep 0.6"), bash("true"), DONE, run_in_background=True)
+    ran = cli("headless", *limit, cli.script(Step(calls=[call]), DONE, DONE))
+    assert (ran.returncode, "Stopped at the limit" in ran.stderr) == (3, True)
+
+
+async def test_tools_that_a_preset_disallows_are_withheld_from_its_children_too(app, workspace):
+    (workspace / ".claude/agents").mkdir(parents=True)
+    (workspace / ".claude/agents/careful.md").write_text("---\ndisallowedTools: Write, Bash\n---\nLook.")
+    run = await app.run(Step(calls=[delegate(app, Step(calls=[delegate(app, DONE)]), DONE, agent="careful")]), DONE)
+    offered = [{each["name"] for each in request.body["tools"]} for request in run.requests[:3]]
+    assert [sorted(names & {"read", "write", "bash", "terminal_open"}) for names in offered[1:]] == [["read"]] * 2

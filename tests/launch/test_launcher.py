@@ -154,3 +154,8 @@ async def test_the_example_gate_asks_only_about_its_files(boot, workspace):
     for name in ("a.txt", "b.toml"):
         await app.call("write", file_path=name, content="x")
     assert ([path.name for path in workspace.iterdir()], len(asked)) == (["a.txt"], 1)
+
+
+def test_a_misspelt_launcher_option_is_named(cli):
+    ran = cli("--pach", "x.yml", "headless", "hello")
+    assert (ran.returncode, "Did you mean '--patch'?" in ran.stderr) == (2, True)

@@ -22,6 +22,11 @@ _CONSTANTS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
+_HINTS = {
+    rb"(?m)^ *\t": "Indent with spaces, not tabs.",
+    rb"\xc2\xa0": "Replace the no-break space with an ordinary one.",
+    rb"```": "Remove the ``` lines.",
+}
 _NUMBER = re.compile(
     r"(?P<based>0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99})|(?P<whole>[-+]?[0-9]{1,99})"
     r"|[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?"
@@ -43,7 +48,9 @@ class Parser:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             within = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-            raise ConfigError(f"{self.path}:{line}: not valid YAML: {error.problem}{within}.") from None
+            raise ConfigError(
+                f"{self.path}:{line}: not valid YAML: {error.problem}{within}.{_hint(source, line)}"
+            ) from None
         except yaml.reader.ReaderError as error:
             line = source.count(b"\n", 0, error.position) + 1
             raise ConfigError(f"{self.path}:{line}: {error.reason}. Save the file as UTF-8 text.") from None
@@ -111,3 +118,9 @@ class Parser:
 
 def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
+
+
+def _hint(source: bytes, line: int) -> str:
+    """What pasting or an editor may have put on a line, or on the one before it."""
+    text = b"\n".join(source.split(b"\n")[max(line - 2, 0) : line])
+    return next((f" {hint}" for sign, hint in _HINTS.items() if re.search(sign, text)), "")

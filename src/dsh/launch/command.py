@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from cordis import ConfigError, CordisError, describe
+from cordis import ConfigError, CordisError, describe, did_you_mean
 from cordis.errors import log
 from cordis.loader import dump
 from cordis.loader.documents import Document, Memo
@@ -70,6 +70,9 @@ def _run(argv: list[str]) -> int:
     profiles.layers = list(flags)
     if not options.profile and args and not args[0].startswith("-"):
         options.profile = args.pop(0)
+    if not options.profile and args and args not in (["--help"], ["-h"]):
+        hint = did_you_mean(args[0].partition("=")[0], ["--patch", "--profile", "--dump-config", "--safe", "--version"])
+        raise UsageError(f"{args[0]} is not an option that comes before a command.{hint} See: dsh --help")
     if not options.profile:
         commands = "\n".join(f"  {name:<14}  {summary}" for name, summary in profiles.commands().items())
         asked = args in (["--help"], ["-h"])

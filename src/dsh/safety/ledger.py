@@ -1,7 +1,6 @@
 """A small JSON file of the user's decisions or keys, private to them, which several dsh processes share."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -9,6 +8,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from cordis import CordisError
+from dsh.core.data import write_private
 from dsh.core.stamp import Stamp
 
 T = TypeVar("T")
@@ -37,14 +37,9 @@ class Ledger(Generic[T]):
         def save() -> None:
             from filelock import FileLock
 
-            draft = self._path.with_name(f".{self._path.name}.new")
             with FileLock(self._path.with_name(f".{self._path.name}.lock")):
                 change(value := self._load())
-                with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                    file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self._path)
+                write_private(self._path, [msgspec.json.format(msgspec.json.encode(value)), b"\n"])
 
         try:
             await asyncio.to_thread(save)

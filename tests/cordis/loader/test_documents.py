@@ -31,7 +31,9 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, newline):
     ("source", "message"),
     [
         ("a: 1\nb: 2\na: 3", "f.yml:3: the key 'a' is already set on line 1"),
-        ("a:\n\t- b", "f.yml:2: not valid YAML"),
+        ("a:\n\t- b", "f.yml:2: not valid YAML.*not tabs"),
+        ("```yaml\na: 1\n```", "Remove the ``` lines"),
+        ("- id:\xa0a\n  b: 1", "no-break space"),
         ("a: !js 1", "f.yml:1: unknown tag !js"),
         ("a: 1\n---\nb: 2", "f.yml:2: a second YAML document"),
         (b"a: 1\nb: \xf1o", "f.yml:2: .*Save the file as UTF-8"),

@@ -1,8 +1,10 @@
 import pytest
 from shell_rig import put
 
+from dsh.core.agent import AGENTS
 from dsh.core.commands import COMMANDS
 from dsh.core.questions import QUESTIONS, Response
+from dsh.core.session import SESSIONS
 from dsh.core.tools import TOOLS
 from dsh.safety.trust import TRUST, Content
 from dsh.testing.model import Step
@@ -144,3 +146,10 @@ async def test_a_trusted_plugin_that_fails_is_named_in_the_turn(boot, started, w
     (notice,) = (await dsh.run(Step(text="Done."))).notices
     assert "row 'greet'" in notice
     assert "boom" in notice
+
+
+async def test_a_subagent_in_another_folder_has_its_parents_plugins(boot, started, workspace, user_home):
+    dsh = await boot()
+    await dsh[TRUST].grant((await dsh[TRUST].found(str(workspace)))[0])
+    child = await dsh[AGENTS].create(dsh[SESSIONS].create(str(user_home), parent=(await dsh.agent()).session))
+    assert "greet" in dsh[TOOLS].offered(child)

@@ -1,5 +1,6 @@
 """What was refused because nobody could approve it, and the flags that would allow it."""
 
+import re
 import shlex
 from collections.abc import Collection
 
@@ -40,10 +41,12 @@ def watch_refusals(ctx: Context, allowed: Collection[str]) -> list[Refusal]:
                 refusals.append(Refusal(question.call_id, question.tool, question.reason, flags))
 
     def on_result(outcome: Outcome) -> None:
-        call = outcome.call
-        if outcome.result.code == "SANDBOX_DENIED" and _FULL_ACCESS not in allowed:
+        call, result = outcome.call, outcome.result
+        # A denial that names no permission, as in plan mode, is not for want of somebody to ask.
+        needed = result.code == "SANDBOX_DENIED" and re.search(r'sandbox_permissions "([\w-]+)"', result.text)
+        if needed and needed[1] not in allowed and _FULL_ACCESS not in allowed:
             reason = f"the sandbox does not allow writing {call.arguments.get('file_path', 'there')}."
-            refusals.append(Refusal(call.id, call.tool.name, reason, f"--allow {_FULL_ACCESS}"))
+            refusals.append(Refusal(call.id, call.tool.name, reason, f"--allow {needed[1]}"))
 
     ctx.on(SESSION_EVENT, on_event)
     ctx.on(TOOLS_RESULT, on_result)

@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from dsh.core.data import encode
+from dsh.core.data import encode, write_private
 from dsh.core.session.events import FORMAT_VERSION, NOTICE, OWN_SHAPES, Event, Notice, SessionHeader
 from dsh.core.session.lock import Lock
 from dsh.core.session.store import NewerFormatError, SessionError
@@ -53,7 +53,7 @@ def read_header(path: Path, line: bytes) -> SessionHeader:
 
 
 def write_log(path: Path, header: SessionHeader, events: Iterable[Event]) -> None:
-    _write_new(path, (encode(record) + b"\n" for record in chain([header], events)))
+    write_private(path, (encode(record) + b"\n" for record in chain([header], events)))
 
 
 def recover(damaged: Path, header: SessionHeader, lines: Iterable[bytes]) -> tuple[Path, str]:
@@ -119,7 +119,7 @@ class FileJournal:
         with storage_errors(self._attachments):
             self._attachments.mkdir(mode=0o700, exist_ok=True)
             if not (self._attachments / digest).exists():
-                _write_new(self._attachments / digest, [data])
+                write_private(self._attachments / digest, [data])
         return digest
 
     def attachment(self, digest: str) -> bytes:
@@ -150,7 +150,7 @@ class FileJournal:
         self._file: BinaryIO = path.open("a+b" if self._lock else "rb", buffering=0)
         if rest and self._lock:
             kept = path.with_name(f"{path.name}.torn-{time.time_ns()}")
-            _write_new(kept, [rest])
+            write_private(kept, [rest])
             self._roll_back()
             self.repairs.append(f"The log's last record was cut short, and is left out. Its bytes are in {kept}.")
         return None
@@ -235,16 +235,3 @@ def _readable(line: bytes) -> Event | None:
         return _checked(line)
     except _UNREADABLE:
         return None
-
-
-def _write_new(path: Path, parts: Iterable[bytes]) -> None:
-    """A private file that appears whole or not at all."""
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -94,7 +94,8 @@ class ToolCalls:
 
     async def _answer(self, asking: Asking, next: Next[Answer]) -> Answer:
         question = asking.question
-        if not (passing := self._calls.get(question.call_id)):
+        # A subagent's question passes here too, and a provider may have given its call the same id as ours.
+        if not (passing := self._calls.get(question.call_id)) or passing.use.tool.name != question.tool:
             return await next()
         verdicts = await self._engine.fire("PermissionRequest", passing.use)
         if refusals := [verdict.objection for verdict in verdicts if verdict.decision == "block"]:

@@ -1,12 +1,11 @@
 """What the user has said of sessions. It is kept apart from the logs, which another process may hold. This blocks."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
-from dsh.core.data import Data, encode
+from dsh.core.data import Data, encode, write_private
 from dsh.core.session import SessionError
 
 
@@ -36,16 +35,11 @@ class Labels:
         """A file that cannot be read is never overwritten."""
         from filelock import FileLock
 
-        draft = self._path.with_name(f".{self._path.name}.new")
         try:
             with FileLock(self._path.with_name(f".{self._path.name}.lock")):
                 labels = self.read()
                 labels[session_id] = change(labels.get(session_id, UNLABELLED))
-                with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                    kept = {key: label for key, label in labels.items() if label != UNLABELLED}
-                    file.write(msgspec.json.format(encode(kept)) + b"\n")
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self._path)
+                kept = {key: label for key, label in labels.items() if label != UNLABELLED}
+                write_private(self._path, [msgspec.json.format(encode(kept)), b"\n"])
         except OSError as error:
             raise SessionError(f"{self._path} cannot be written: {error.strerror}.") from None

@@ -24,6 +24,7 @@ class Preset(Data):
     worktree: bool = False
     #: Its turns are run by the loop that was offered with it, such as another program.
     own_loop: bool = False
+    withheld_tools: list[str] = []
 
 
 #: A subagent for which no preset was named.

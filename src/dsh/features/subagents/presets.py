@@ -1,6 +1,7 @@
 """Presets from Markdown files: front matter, and then the prompt. Claude Code's agent files work too."""
 
 import asyncio
+import os
 import posixpath
 import re
 from collections.abc import AsyncIterator, Mapping
@@ -31,7 +32,7 @@ def pick(presets: Mapping[str, Preset], name: str) -> Preset:
 async def find_presets(ctx: Context, agent: Agent) -> dict[str, Preset]:
     host = ctx[HOST]
     own = [Path(host.env.get("HOME", "/"), ".claude/agents"), host.home / "agents"]
-    files = await asyncio.to_thread(_read_own, own) if any(folder.exists() for folder in own) else {}
+    files = await asyncio.to_thread(_read_own, own) if any(map(os.path.exists, own)) else {}
     files |= {path: data async for path, data in _read_project(ctx, agent)}
     presets = {}
     for path, data in files.items():
@@ -46,7 +47,8 @@ async def find_presets(ctx: Context, agent: Agent) -> dict[str, Preset]:
 
 def _read_own(folders: list[Path]) -> dict[str, bytes]:
     paths = [path for folder in folders for path in sorted(folder.glob("*.md"))[:_MAX_FILES]]
-    return {str(path): path.read_bytes() for path in paths if path.is_file() and path.stat().st_size <= _MAX_BYTES}
+    readable = [path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)]
+    return {str(path): path.read_bytes() for path in readable if path.stat().st_size <= _MAX_BYTES}
 
 
 async def _read_project(ctx: Context, agent: Agent) -> AsyncIterator[tuple[str, bytes]]:
@@ -72,16 +74,22 @@ def _parse(path: str, data: bytes) -> tuple[Preset, list[str]]:
     permission = next((mode for mode in MODES if mode == wanted), "read-only" if wanted else None)
     if wanted and wanted != permission:
         problems.append(f"{path}: '{wanted}' is not a permission, so it is read-only.{did_you_mean(wanted, MODES)}")
+    withheld = _tool_names(page.text("disallowedTools"))
     preset = Preset(
         page.text("name") or posixpath.basename(path).removesuffix(".md"),
         page.text("description")[:500],
         page.body,
         model=model if (model := page.text("model")) not in ("", "inherit") else None,
-        tools=[_tool_name(word) for word in re.findall(r"[\w-]+", page.text("tools"))] if page.text("tools") else None,
+        tools=_tool_names(page.text("tools")) if page.text("tools") else None,
+        withheld_tools=[*withheld, *["pwsh", "terminal_open"] * ("bash" in withheld)],
         permission=permission,
         worktree=page.flag("worktree") or page.text("isolation") == "worktree",
     )
     return preset, problems
+
+
+def _tool_names(text: str) -> list[str]:
+    return [_tool_name(word) for word in re.findall(r"[\w-]+", text)]
 
 
 def _tool_name(word: str) -> str:

@@ -160,7 +160,8 @@ class SubagentService:
             parent.session.append(SUBAGENT_STATE, report.child)
             parent.ctx.notify(SUBAGENT_FINISHED, report)
             if run.in_background:
-                _tell(report, wake=reason.cause not in ("parent", "closed", "limit"))
+                # After a limit too: the parent's next step then meets it, and the run ends as stopped, not as done.
+                _tell(report, wake=reason.cause not in ("parent", "closed"))
         return report
 
     async def _on_created(self, agent: Agent) -> None:

@@ -16,7 +16,7 @@ from dsh.safety.sandbox import MODES, SANDBOX, SANDBOX_MODE, Limit, ModeSet
 
 _ROLE = """\
 You are a subagent: your task comes from another agent, which sees only your last message. Put all it needs there, \
-briefly. Nobody can answer questions."""
+briefly. Nobody can answer questions. Leave nothing for it in $TMPDIR, which it may not see."""
 _IN_WORKTREE = " You are in a git worktree of your own. Commit your work there."
 
 
@@ -24,6 +24,8 @@ async def create_child(ctx: Context, parent: Agent, assignment: Assignment, pres
     sessions, inherited = ctx[SESSIONS], parent.session.last(SUBAGENT_DESCRIPTOR)
     if inherited and (ceiling := inherited.preset.tools) is not None:
         preset = replace(preset, tools=[name for name in ceiling if preset.tools is None or name in preset.tools])
+    if inherited:
+        preset = replace(preset, withheld_tools=[*preset.withheld_tools, *inherited.preset.withheld_tools])
     if inherited and inherited.preset.permission == "read-only":
         preset = replace(preset, permission="read-only")
     model, worktree = _model(ctx, parent, preset), None
@@ -71,8 +73,8 @@ async def equip(ctx: Context, agent: Agent, descriptor: Descriptor, loop: Loop |
     role = "\n\n".join([_ROLE + _IN_WORKTREE * bool(descriptor.worktree), preset.prompt])
     ctx[PROMPT].section(agent.ctx, Section("subagent", role, order=10))
     agent.ctx.on(APPROVAL_REQUEST, ask_the_parents_user, prepend=True)
-    if preset.tools is not None:
-        ctx[TOOLS].mask(agent.ctx, allow=preset.tools)
+    if preset.tools is not None or preset.withheld_tools:
+        ctx[TOOLS].mask(agent.ctx, allow=preset.tools, deny=preset.withheld_tools)
     if preset.permission == "read-only":
         limit = Limit("read-only", f"the subagent '{preset.name}' only reads.")
         ctx[SANDBOX].limit(agent.ctx, "preset", lambda _: limit)

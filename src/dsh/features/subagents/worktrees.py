@@ -19,6 +19,8 @@ _INERT = ["core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse
 
 
 async def plan_worktree(ctx: Context, parent: Agent, name: str) -> Worktree:
+    if ctx[SANDBOX].mode(parent) == "read-only":
+        raise ToolError("no worktree can be made while the sandbox is read-only. Start the subagent without one.")
     found = await _git(ctx, parent, "rev-parse", "--path-format=absolute", "--git-common-dir", "--verify", "HEAD")
     repository, base = found.rsplit("\n", 1)
     path = await ctx[FS].resolve(f"{repository}/dsh-worktrees/{name}")

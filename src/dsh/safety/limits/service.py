@@ -100,7 +100,7 @@ class LimitService:
 
     async def _stop_after(self, seconds: float, root: Agent, message: str) -> None:
         await asyncio.sleep(seconds)
-        for member in self._family(root):
+        for member in reversed(self._family(root)):  # Subagents first, so that they report the limit as the cause.
             member.cancel(LIMIT, keep_inbox=True, message=message)
 
     async def _check_cost(self, root: Agent, run: _Run, limit: float, model: ModelChoice) -> str | None:

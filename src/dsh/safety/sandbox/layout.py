@@ -41,7 +41,8 @@ async def survey(
     await repository.survey(workspace)
     # No link that a command could have made is followed to something writable.
     caches = await look.resolve(join(env.get("XDG_CACHE_HOME") or f"{home}/.cache", "dsh-py"))
-    cache = f"{caches}/{basename(workspace)[:40]}-{zlib.crc32(workspace.encode(errors='replace')):08x}"
+    project = workspace.partition("/.git/dsh-worktrees/")[0]  # A subagent's worktree is short-lived.
+    cache = f"{caches}/{basename(project)[:40]}-{zlib.crc32(project.encode(errors='replace')):08x}"
     extra = [path for path in settings.writable if not inside(normpath(absolute(path)), [workspace])]
     writable = _outermost([workspace, *repository.writable, cache, *await resolved(extra)])
 

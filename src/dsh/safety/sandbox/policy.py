@@ -84,8 +84,9 @@ class Policy(msgspec.Struct, frozen=True):
         self.check_read(resolved)
         self.check_rules(resolved, writing=True)
         if not inside(resolved, self.writable) or inside(resolved, self.protected) or resolved in self.anchors:
+            needed = MODES[1 if self.mode == "read-only" and inside(resolved, [self.workspace]) else 2]
             raise ToolError(
                 f"the sandbox ({self.mode}) does not allow writing {resolved}. If it is needed, repeat the call with "
-                'sandbox_permissions "danger-full-access" and a justification, and the user will be asked.',
+                f'sandbox_permissions "{needed}" and a justification, and the user will be asked.',
                 "SANDBOX_DENIED",
             )

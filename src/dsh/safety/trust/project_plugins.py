@@ -26,14 +26,19 @@ def apply(ctx: Context) -> None:
 
         return [await asyncio.to_thread(gather, workspace, PATCH)]
 
+    def project_of(agent: Agent) -> str:
+        """A subagent in a worktree is still bound by its parent's plugins, which may be guards."""
+        parent = ctx[AGENTS].get(agent.session.header.parent or "")
+        return project_of(parent) if parent else agent.session.cwd
+
     async def update(agent: Agent, *, may_ask: bool = False) -> None:
-        if _MOUNTED not in agent.cache and not os.path.exists(f"{agent.session.cwd}/{PATCH}"):
+        if _MOUNTED not in agent.cache and not os.path.exists(f"{project_of(agent)}/{PATCH}"):
             return
         from dsh.safety.trust.mounting import Mounted
 
         mounted: Mounted = agent.cache.setdefault(_MOUNTED, Mounted(ctx, agent))
         try:
-            content = next(iter(await find(agent.session.cwd)), None)
+            content = next(iter(await find(project_of(agent))), None)
             allowed = content and (
                 await trust.require(agent, content) if may_ask else trust.state(content) == "trusted"
             )
