@@ -2,6 +2,8 @@
 
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cordis import Context, Next
@@ -21,16 +23,22 @@ MODEL = ModelChoice("demo", "scripted")
 
 
 def apply(ctx: Context) -> None:
-    ctx[LLM].register(ctx, MODEL.provider, ScriptedRoute(0.04 if sys.stderr.isatty() else 0))
     ctx.provide(APP, lambda: run(ctx))
 
 
 async def run(ctx: Context) -> int:
-    Parser(ctx[HOST], "Watch a scripted model fix a small project with the real tools.").parse_args(ctx[HOST].args)
-    with tempfile.TemporaryDirectory(prefix="dsh-demo-") as folder:
-        for name, source in PROJECT.items():
-            Path(folder, name).write_text(source, encoding="utf-8")
-        session = ctx[SESSIONS].create(str(Path(folder).resolve()))
+    args = ctx[HOST].args
+    if "--web" in args:
+        from dsh.apps.demo.tour import serve
+
+        with _project() as folder:
+            return await serve(ctx, folder, [arg for arg in args if arg != "--web"])
+    parser = Parser(ctx[HOST], "Watch a scripted model fix a small project with the real tools.")
+    parser.add_argument("--web", action="store_true", help="show it in the app; takes the options of dsh web")
+    parser.parse_args(args)
+    ctx[LLM].register(ctx, MODEL.provider, ScriptedRoute(0.04 if sys.stderr.isatty() else 0))
+    with _project() as folder:
+        session = ctx[SESSIONS].create(folder)
         session.append(MODEL_CHOICE, MODEL)
         agent = await ctx[AGENTS].create(session)
         agent.ctx.on(APPROVAL_REQUEST, _agree)
@@ -48,6 +56,16 @@ async def run(ctx: Context) -> int:
     print(FIXED if fixed else NOT_FIXED, flush=True)
     progress.line('\nFor a real model, run `dsh login`, and then in your project: dsh headless "your task"', "dim")
     return 0 if fixed else 1
+
+
+@contextmanager
+def _project() -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="dsh-demo-") as scratch:
+        folder = Path(scratch, "stats").resolve()
+        for name, source in PROJECT.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(source, encoding="utf-8")
+        yield str(folder)
 
 
 async def _agree(asking: Asking, next: Next[Answer]) -> Answer:

@@ -11,6 +11,7 @@ from dsh.core.llm import AssistantMessage, ModelInfo, Reply, Request, Text, Tool
 TASK = "The tests fail. Find out why, and fix it."
 
 PROJECT = {
+    "notes/old.txt": "Try sorting first?\n",
     "stats.py": '''\
 def median(values):
     """The middle value; of an even number, the mean of the middle two."""
@@ -33,9 +34,11 @@ class MedianTest(unittest.TestCase):
 """,
 }
 
-# The interpreter itself rather than its environment's link to it, which the sandbox may hide.
-_TEST: Json = {"command": f"{shlex.quote(os.path.realpath(sys.executable))} -B -m unittest"}
-_FIX: Json = {
+# Without a system one, the interpreter itself rather than its environment's link to it, which the sandbox may hide.
+_HAS_SYSTEM_PYTHON = sys.platform == "linux" and os.path.exists("/usr/bin/python3")
+_PYTHON = "/usr/bin/python3" if _HAS_SYSTEM_PYTHON else shlex.quote(os.path.realpath(sys.executable))
+TEST: Json = {"command": f"{_PYTHON} -B -m unittest"}
+FIX: Json = {
     "file_path": "stats.py",
     "old_string": "    return ordered[middle]\n",
     "new_string": (
@@ -44,11 +47,11 @@ _FIX: Json = {
     ),
 }
 _STEPS: list[tuple[str, str, Json]] = [
-    ("I'll run the tests first, to see the failure.", "bash", _TEST),
+    ("I'll run the tests first, to see the failure.", "bash", TEST),
     ("The median of an even number of values is wrong. Where is it worked out?", "grep", {"pattern": "def median"}),
     ("", "read", {"file_path": "stats.py"}),
-    ("It returns the upper middle value, where it should average the two.", "edit", _FIX),
-    ("Now the tests again.", "bash", _TEST),
+    ("It returns the upper middle value, where it should average the two.", "edit", FIX),
+    ("Now the tests again.", "bash", TEST),
 ]
 FIXED = "Fixed: `median` now averages the two middle values of an even-sized list. Both tests pass."
 NOT_FIXED = "The tests still do not pass; the output above says why."

@@ -29,6 +29,19 @@ def to_html(text: str) -> str:
     return str(_markdown.render(text))
 
 
+def blocks(text: str) -> list[Token]:
+    """The tokens that open blocks, each with the lines that it spans. Nothing inline is parsed."""
+    tokens: list[Token] = []
+    _markdown.block.parse(text, _markdown, {}, tokens)
+    return [token for token in tokens if token.map]
+
+
+def highlighted_lines(code: str, path: str) -> list[str]:
+    """A file's lines as HTML, coloured by its name's ending."""
+    name = path.rpartition("/")[2].lower()
+    return (_highlighted(code, name.rpartition(".")[2], "") or escape(code)).removesuffix("\n").split("\n")
+
+
 class _Renderer(RendererHTML):
     def link_open(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         tokens[idx].attrs |= {"rel": _REL, "target": "_blank"}

@@ -1,7 +1,6 @@
 """The checks of `dsh doctor`. Each tries the real thing, through the services that an agent would use."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, suppress
 
@@ -10,7 +9,8 @@ from msgspec.structs import replace
 from cordis import ConfigError, Context, CordisError, describe
 from cordis.loader import LOADER, Mount
 from dsh.core.agent import AGENTS, Agent
-from dsh.core.llm import HUMAN, LLM, Header, ModelError, Request, UserMessage, as_content
+from dsh.core.llm import LLM, ModelError
+from dsh.core.llm.probe import probe
 from dsh.core.session import SESSIONS, STORE
 from dsh.core.tools import Call, ToolError, tool
 from dsh.features.explain import DOCTOR_CHECK, Checkup, Finding
@@ -107,16 +107,11 @@ async def _model(root: Context, checkup: Checkup) -> AsyncIterator[Finding]:
         yield Finding("key", "ok", f"{choice.provider} needs none.")
     if not checkup.may_request:
         return
-    header = Header(replace(choice, max_tokens=16, effort=None), "Answer in one word.", [])
-    began = time.monotonic()
     try:
-        await llm.stream(root, Request(header, [UserMessage(as_content("Say OK."), HUMAN)], "doctor", str.encode))
+        yield Finding("endpoint", "ok", f"{choice} answered in {await probe(llm, root, choice):.1f} s.")
     except ModelError as error:
-        if error.kind != "unusable":  # So short a reply may hold nothing but reasoning.
-            remedy = _MODEL_REMEDIES.get(error.kind, "Try again later, or choose another provider in settings.yml.")
-            yield Finding("endpoint", "failed", str(error), remedy)
-            return
-    yield Finding("endpoint", "ok", f"{choice} answered in {time.monotonic() - began:.1f} s.")
+        remedy = _MODEL_REMEDIES.get(error.kind, "Try again later, or choose another provider in settings.yml.")
+        yield Finding("endpoint", "failed", str(error), remedy)
 
 
 async def _tools(root: Context, checkup: Checkup) -> AsyncIterator[Finding]:

@@ -1,5 +1,5 @@
 command: Watch a scripted model fix a small project, without a key
-extends: [base]
+extends: [web-ui]
 patch:
   - insert:
       - { id: demo, name: dsh.apps.demo.app, required: true }

@@ -1,0 +1,137 @@
+"""`dsh demo --web`: the same project in the app, with a script that shows reasoning, to-dos and decisions too."""
+
+import asyncio
+import re
+from itertools import takewhile
+
+from cordis import Context
+from dsh.apps.demo.play import FIX, NOT_FIXED, TASK, TEST
+from dsh.core.agent import AGENT_STATUS
+from dsh.core.agent.opening import Opening
+from dsh.core.data import Json, encode, new_id
+from dsh.core.llm import (
+    HUMAN,
+    LLM,
+    AssistantMessage,
+    DeltaKind,
+    ModelInfo,
+    Prices,
+    Reasoning,
+    Reply,
+    Request,
+    Text,
+    ToolCall,
+    ToolMessage,
+    Usage,
+    UserMessage,
+    text_of,
+)
+from dsh.core.session.events import TURN_START
+from dsh.core.ui.slots import SITE, SLOTS, Panel, Tab
+from dsh.launch import UsageError
+
+_PROVIDER = "demo"
+_SECONDS_A_WORD = 0.025
+
+
+def _todos(done: int) -> tuple[str, Json]:
+    steps = ["Reproduce the failure", "Find the cause and fix it", "Run the tests again"]
+    states = [*["completed"] * done, "in_progress", "pending", "pending"]
+    return "todo_write", {"todos": [{"content": step, "status": states[n]} for n, step in enumerate(steps)]}
+
+
+_QUESTION: Json = {
+    "question": "What should the median of an even number of values be?",
+    "options": [
+        {"label": "The mean of the middle two", "description": "As the docstring and the test say."},
+        {"label": "You decide", "description": "Go by the test."},
+    ],
+}
+_CLEAN_UP: Json = {"command": "rm -rf notes"}
+_REPORT = """\
+Fixed. `median` took the upper middle value of an even-sized list; it now averages the two.
+
+```python
+if len(ordered) % 2:
+    return ordered[middle]
+return (ordered[middle - 1] + ordered[middle]) / 2
+```
+
+| Test | Before | After |
+|---|---|---|
+| `test_odd` | passed | passed |
+| `test_even` | **failed**: 3, not 2.5 | passed |
+"""
+_AFTERWARDS = (
+    "I am only a script, and my part is over. The rest is real: try **Changes** and **Terminal** in the side panel, "
+    "the **Trajectory**, or `/` for commands. For a real model, run `dsh web` in your own project."
+)
+
+#: Reasoning, text and calls.
+_STEPS: list[tuple[str, str, list[tuple[str, Json]]]] = [
+    ("The failure itself will say most.", "I'll run the tests first, to see the failure.", [_todos(0), ("bash", TEST)]),
+    ("", "", [("grep", {"pattern": "def median"}), ("read", {"file_path": "stats.py"})]),
+    ("With four values, index 2 is the upper middle one.", "", [("ask_user_question", {"questions": [_QUESTION]})]),
+    ("", "It returns the upper middle value, where it should average the two.", [("edit", FIX), _todos(2)]),
+    ("", "The old notes look stale, so I'll ask to remove them, and then test.", [("bash", _CLEAN_UP), ("bash", TEST)]),
+    ("", "", [_todos(3)]),
+]
+
+
+class TourRoute:
+    """Plays the steps after the task. Its token counts are estimates, and it costs nothing."""
+
+    def describe(self, model: str) -> ModelInfo:
+        return ModelInfo(context_window=128_000, max_output=8_000, images=True, prices=Prices(0, 0))
+
+    async def stream(self, request: Request) -> Reply:
+        reasoning, text, calls = _next_step(request)
+        await _say(request, "reasoning", reasoning)
+        await _say(request, "text", text)
+        said: list[Text | Reasoning | ToolCall] = [block for block in (Reasoning(reasoning), Text(text)) if block.text]
+        said += [ToolCall(new_id(), tool, encode(arguments).decode()) for tool, arguments in calls]
+        sent, earlier = len(encode([request.header, request.messages])) // 4, request.cache.get("demo/sent", 0)
+        request.cache["demo/sent"] = sent
+        usage = Usage(input=max(sent - earlier, 0), cache_read=min(earlier, sent), output=len(encode(said)) // 4)
+        return Reply(AssistantMessage(said, _PROVIDER, request.header.model.model), usage)
+
+
+def _next_step(request: Request) -> tuple[str, str, list[tuple[str, Json]]]:
+    def is_other(message: object) -> bool:
+        return not (isinstance(message, UserMessage) and message.source == HUMAN and text_of(message.content) == TASK)
+
+    since = list(takewhile(is_other, reversed(request.messages)))
+    played = sum(isinstance(message, AssistantMessage) for message in since)
+    if len(since) == len(request.messages) or played > len(_STEPS):
+        return "", _AFTERWARDS, []
+    if played < len(_STEPS):
+        return _STEPS[played]
+    passed = any(isinstance(message, ToolMessage) and "\nOK" in text_of(message.content) for message in since)
+    return "", _REPORT if passed else NOT_FIXED, []
+
+
+async def _say(request: Request, kind: DeltaKind, text: str) -> None:
+    for word in re.findall(r"\S+\s*", text):
+        request.on_delta(kind, word)
+        await asyncio.sleep(_SECONDS_A_WORD)
+
+
+def _invitation(tab: Tab) -> str:
+    if tab.session and tab.session.last_seq(TURN_START) >= 0:
+        return ""
+    template = """<div class="read-only">{{ icon("info") }}
+        <span>{{ _("The model in this demo is a script, not an AI. The tools are real.") }}</span>
+        <button class="primary" data-do="begin">{{ _("Fix the failing tests") }}</button></div>"""
+    return tab.html(template)
+
+
+async def begin(tab: Tab) -> None:
+    await tab.act("composer.send", {"key": new_id(), "text": TASK})
+
+
+async def serve(ctx: Context, folder: str, args: list[str]) -> int:
+    if not (site := ctx.get(SITE)) or not (slots := ctx.get(SLOTS)):
+        raise UsageError("--web needs the row `web-site`, which is not running.")
+    ctx[LLM].register(ctx, _PROVIDER, TourRoute())
+    slots.add(ctx, Panel("dock", "demo", _invitation, follows=[TURN_START, AGENT_STATUS], actions=[begin]))
+    return await site.run(args, Opening(cwd=folder, model=f"{_PROVIDER}/scripted"))
