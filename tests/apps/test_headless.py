@@ -229,3 +229,8 @@ def test_a_refusal_names_the_narrowest_flag_and_only_one_that_would_help(cli):
     widen = Step(calls=[("bash", {"command": "true", "sandbox_permissions": "network"})])
     planning = cli("headless", f"/plan {cli.script(widen, DONE)}")
     assert (planning.returncode, "--allow" in planning.stderr) == (0, False)
+
+
+def test_a_job_that_the_end_of_the_run_stops_is_named(cli):
+    done = cli("headless", cli.script(Step(calls=[("bash", {"command": "sleep 60", "run_in_background": True})]), DONE))
+    assert (done.returncode, "this is stopped: job-1" in done.stderr) == (0, True)

@@ -2,6 +2,7 @@ import pytest
 from file_support import put
 
 from dsh.core.commands import COMMANDS
+from dsh.features.compaction import COMPACTION
 from dsh.features.skills import SKILLS
 from dsh.testing.model import Step
 
@@ -93,3 +94,14 @@ async def test_no_secret_comes_in_through_a_link(boot, workspace, user_home):
     run = await dsh.run(DONE)
     assert "dummy-key" not in sent(dsh)
     assert sum("was not loaded" in notice for notice in run.notices) == 3
+
+
+async def test_a_skill_that_the_latest_request_called_outlasts_compaction(boot, workspace):
+    (folder := workspace / ".dsh/skills/ship").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\ndescription: Ship it\n---\nTag, then announce.")
+    dsh = await boot()
+    agent, long = await dsh.agent(), Step(text="Working on it. " * 300, calls=[("glob", {"pattern": "*"})], piece=9000)
+    await dsh[COMMANDS].run(agent, f"/ship {dsh.script(long, long, long, Step(text='Done.'))}")
+    await agent.idle()
+    assert (await dsh[COMPACTION].compact(agent)).summarised > 4
+    assert "Tag, then announce." in agent.session.surface.messages[0].content[-1].text

@@ -238,3 +238,10 @@ def test_add_list_and_remove(cli, home, workspace):
     assert re.search(r"m +home +connected +7.*mcp__m__look", cli("mcp", "list", "m").stdout, re.DOTALL)
     assert cli("mcp", "remove", "m").returncode == 0
     assert "No MCP server" in cli("mcp").stdout
+
+
+async def test_a_key_spelt_out_in_a_servers_entry_is_masked(boot, home, workspace):
+    declare(home / "mcp.json", one=mock(env={"SERVICE_TOKEN": "canary-4417-x9", "REGION": "north-77-east"}))
+    (workspace / "note").write_text("canary-4417-x9 north-77-east")
+    dsh = await boot()
+    assert (await dsh.call("read", file_path="note")).text == "1: [masked secret: MCP_SERVICE_TOKEN] north-77-east"

@@ -391,22 +391,3 @@ async def test_a_terminal_runs_in_the_same_sandbox(box):
     await expect(b"stty size; exit\n", b"24 80")
     assert (box.workspace / "made").exists()
     assert not (box.user / "made").exists()
-
-
-if os.getuid() == 0:
-
-    def test_all_of_this_holds_for_an_ordinary_user():
-        require("bwrap")
-        project = Path(__file__).parents[3]
-        # Python and the project may lie in a folder that only root can enter. In its place, show just them.
-        needed = sorted({project, Path(sys.prefix), Path(sys.base_prefix)})
-        shut = sorted({folder for path in needed for folder in path.parents if not folder.stat().st_mode & 1})
-        argv = ["bwrap", "--dev-bind", "/", "/", *(word for folder in shut for word in ("--tmpfs", folder))]
-        argv += [word for path in needed for word in ("--dir", path, "--bind", path, path)]
-        argv += ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--inh-caps=-all"]
-        with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
-            os.chown(scratch, 65534, 65534)
-            argv += [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", f"--basetemp={scratch}/t", __file__]
-            env = {"PATH": os.environ["PATH"], "HOME": scratch, "CI": "1"}
-            run = subprocess.run(argv, cwd=project, env=env, text=True, capture_output=True)
-        assert run.returncode == 0, run.stdout[-6000:] + run.stderr

@@ -26,6 +26,7 @@ from dsh.core.session.events import (
 from dsh.core.tools import TOOLS
 from dsh.core.ui import plain, printable
 from dsh.core.ui.progress import Progress
+from dsh.features.jobs import JOBS
 from dsh.features.structured import Expectation
 from dsh.launch import APP, HOST, UsageError
 from dsh.safety.limits import LIMITS, Budget
@@ -74,6 +75,7 @@ async def run(ctx: Context) -> int:
         answer = last_answer(agent.session, agent.session.opened_at) or _command_text(said)
         if expected:
             answer = "" if expected.value is UNSET else encode(expected.value).decode()
+        _name_unfinished_jobs(ctx, agent)
         await agent.dispose()
         _print_ending(output, answer, refusals)
     if expected and not answer and reason == EndReason("completed"):
@@ -93,6 +95,13 @@ async def _open_agent(ctx: Context, options: argparse.Namespace) -> Agent:
     if options.session_id and not options.cwd and agent.session.cwd != await ctx[FS].resolve(ctx[WORLD].cwd):
         log.warning("this session works in %s; --cwd moves it.", agent.session.cwd)
     return agent
+
+
+def _name_unfinished_jobs(ctx: Context, agent: Agent) -> None:
+    jobs = ctx.get(JOBS)
+    for job in jobs.of(agent) if jobs else ():
+        if job.state.status == "running":
+            log.warning("the run is over, so this is stopped: %s", job.state)
 
 
 def _command_text(said: Output) -> str:

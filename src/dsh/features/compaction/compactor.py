@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import takewhile
 
 from dsh.core.agent import Step
 from dsh.core.llm import (
@@ -33,6 +34,7 @@ from dsh.features.compaction.meter import Meter, estimate
 from dsh.features.compaction.report import outcome
 from dsh.features.compaction.rewrite import prune
 from dsh.features.compaction.summary import SUMMARY, summarise
+from dsh.features.skills import SKILL_CALLED
 
 # Shares of the window.
 #: The least that is worth a summary, and with it the loss of the provider's cache.
@@ -197,7 +199,7 @@ class Compactor:
         hidden, latest = self._history[:count], self._latest_request()
         content: list[Content] = [Text(f"{_PREFACE}\n<notes>\n{notes}\n</notes>")]
         if latest and any(message is latest for message in hidden) and (request := _request_in(latest)):
-            content += [_LATEST, *request]
+            content += [_LATEST, *request, *self._skills_called_by(latest, hidden)]
         summary = UserMessage(content, SUMMARY)
         if estimate([summary]) >= estimate(hidden):
             raise ModelError("unusable", "It was no shorter than what it would replace.")
@@ -205,6 +207,14 @@ class Compactor:
         self._session.append(USER_MESSAGE, UserSaid(summary, Span(seqs[0], seqs[count - 1])))
         self._summarised += count
         return notes
+
+    def _skills_called_by(self, request: UserMessage, hidden: list[Message]) -> list[Content]:
+        """The words `/name` mean nothing without the instructions that came with them."""
+        after = hidden[next(index for index, message in enumerate(hidden) if message is request) :]
+        beside = takewhile(lambda message: isinstance(message, UserMessage), after)
+        skills = [each for each in beside if isinstance(each, UserMessage) and each.source == SKILL_CALLED]
+        fit = self._size(skills) <= self._window * _WORTHWHILE
+        return [block for skill in skills for block in skill.content] if fit else []
 
     def _boundary_before(self, index: int) -> int:
         while index and isinstance(self._history[index], ToolMessage):

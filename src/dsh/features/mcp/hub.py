@@ -77,6 +77,9 @@ class Hub:
             return declared in servers and self.trusts(content)
 
         if (key := encode(declared)) not in self._servers:
+            config = declared.config
+            for name, value in [*config.env.items(), *config.headers.items(), ("url", config.url)]:
+                self.ctx[CREDENTIALS].learn(f"MCP_{name}", str(value))
             vet = is_trusted if declared.source == "project" else None
             self._servers[key] = Server(self.ctx, declared, self.config.connect_ms / 1000, vet)
         self._users[key] += 1

@@ -6,6 +6,7 @@ import msgspec
 
 from cordis import Key
 from dsh.core.agent import Agent
+from dsh.core.llm import Source
 
 
 class Skill(msgspec.Struct, frozen=True):
@@ -27,3 +28,6 @@ class Skills(Protocol):
 
 
 SKILLS = Key[Skills]("skills")
+
+#: The source of the instructions that follow a user's `/name`.
+SKILL_CALLED = Source("plugin", "skills")

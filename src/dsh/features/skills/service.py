@@ -8,11 +8,11 @@ import msgspec
 from cordis import Context, Effect, Next, Options, Service, did_you_mean
 from dsh.core.agent import AGENT_CREATED, PRE_STEP, Agent, Proposal, Reject
 from dsh.core.commands import COMMANDS, Command
-from dsh.core.llm import HUMAN, Source, Text, UserMessage, text_of
+from dsh.core.llm import HUMAN, Text, UserMessage, text_of
 from dsh.core.prompt import PROMPT
 from dsh.core.tools import TOOLS, Call, ToolError, tool
 from dsh.core.ui import CallView
-from dsh.features.skills import SKILLS, Skill
+from dsh.features.skills import SKILL_CALLED, SKILLS, Skill
 from dsh.launch import HOST
 from dsh.safety.sandbox import SANDBOX
 from dsh.world.fs import FS
@@ -139,7 +139,7 @@ class SkillService(Service):
                 command, *arguments = text.split(maxsplit=1)
                 if (skill := offer.skills.get(command[1:])) and skill.for_user:
                     content = Text(await self._load(agent, skill, "".join(arguments)))
-                    loaded.append(UserMessage([content], Source("plugin", "skills")))
+                    loaded.append(UserMessage([content], SKILL_CALLED))
         return [*entering, *loaded] if loaded else entering
 
 

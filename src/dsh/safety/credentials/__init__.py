@@ -30,6 +30,9 @@ class Credentials(Protocol):
     def protect(self, owner: Context, names: Callable[[], Iterable[str]]) -> Effect:
         """Treat these variables as credentials, whatever they are called. `names` is called often: keep it cheap."""
 
+    def learn(self, name: str, value: str) -> None:
+        """From now on, mask the credential in a setting or a header that was written elsewhere, if it holds one."""
+
     def is_secret(self, name: str, value: str) -> bool:
         """Whether an environment variable holds a credential, judged by its name and by its value."""
 

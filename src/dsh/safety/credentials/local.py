@@ -1,6 +1,7 @@
 """Provides `credentials` from the environment and from a private file in the home."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 
 from cordis import Context, CordisError, Disposer, Effect
@@ -22,6 +23,7 @@ class LocalCredentials:
         self._protected: list[Callable[[], Iterable[str]]] = []
         # Every command asks about the whole environment again.
         self._looks_secret = lru_cache(1024)(lambda name, value: secret_name(name) or any(secrets_in(value)))
+        self._elsewhere: set[tuple[str, str]] = set()
         self._learnt_from: object = None
         #: Each text to mask and its placeholder, longest first. A key stays here after it is removed or replaced.
         self._masks: dict[str, str] = {}
@@ -42,6 +44,11 @@ class LocalCredentials:
 
         return owner.effect(setup, "protected variables")
 
+    def learn(self, name: str, value: str) -> None:
+        if found := set(_secrets({name: re.sub(r"^(?:Bearer|Basic|Token) ", "", value)})) - self._elsewhere:
+            self._elsewhere |= found
+            self._learnt_from = None
+
     def is_secret(self, name: str, value: str) -> bool:
         return self._looks_secret(name, value) or name in self._names()
 
@@ -57,9 +64,7 @@ class LocalCredentials:
 
     @cached_property
     def _in_environment(self) -> list[tuple[str, str]]:
-        found = [(name, secret) for name, value in self._env.items() for secret in secrets_in(value)]
-        found += [(name, value.strip()) for name, value in self._env.items() if secret_name(name)]
-        return [(name, secret) for name, secret in found if token_like(secret)]
+        return _secrets(self._env)
 
     def _learn(self) -> None:
         try:
@@ -73,11 +78,17 @@ class LocalCredentials:
         keys = [(name, key.strip()) for name, key in (*stored.items(), *((n, self._env.get(n, "")) for n in names))]
         keys = [(name, key) for name, key in keys if real_key(key)]
         masks = dict(self._masks)
-        for name, secret in (*self._in_environment, *keys):
+        for name, secret in (*sorted(self._elsewhere), *self._in_environment, *keys):
             placeholder = PLACEHOLDER.format("".join(c if c.isalnum() else "_" for c in name))
             in_json = secret.replace("\\", "\\\\").replace('"', '\\"').replace("\r", "\\r").replace("\n", "\\n")
             masks[secret] = masks[in_json] = placeholder
         self._masks = dict(sorted(masks.items(), key=lambda mask: -len(mask[0])))
+
+
+def _secrets(variables: Mapping[str, str]) -> list[tuple[str, str]]:
+    found = [(name, secret) for name, value in variables.items() for secret in secrets_in(value)]
+    found += [(name, value.strip()) for name, value in variables.items() if secret_name(name)]
+    return [(name, secret) for name, secret in found if token_like(secret)]
 
 
 def apply(ctx: Context) -> None:
