@@ -26,8 +26,11 @@ from dsh.launch.boot import boot
 from dsh.launch.home import open_home
 from dsh.launch.profiles import Profiles
 
+DEFAULT_PROFILE = "chat"
+
 HELP = """\
-usage: dsh COMMAND [ARGUMENTS]
+usage: dsh [--continue | --resume]   chat in this terminal
+       dsh COMMAND [ARGUMENTS]
 
 A coding agent in which everything is a plugin. Try it without a key: dsh demo
 
@@ -70,17 +73,18 @@ def _run(argv: list[str]) -> int:
     profiles.layers = list(flags)
     if not options.profile and args and not args[0].startswith("-"):
         options.profile = args.pop(0)
-    if not options.profile and args and args not in (["--help"], ["-h"]):
+    if (
+        not options.profile
+        and (words := {word for word in args if word.isalpha()})
+        and words & set(profiles.commands())
+    ):
         hint = did_you_mean(args[0].partition("=")[0], ["--patch", "--profile", "--dump-config", "--safe", "--version"])
-        raise UsageError(f"{args[0]} is not an option that comes before a command.{hint} See: dsh --help")
-    if not options.profile:
+        raise UsageError(f"{args[0]} is not an option that comes before a command.{hint} Start with one, such as chat.")
+    if not options.profile and args in (["--help"], ["-h"]):
         commands = "\n".join(f"  {name:<14}  {summary}" for name, summary in profiles.commands().items())
-        asked = args in (["--help"], ["-h"])
-        print(
-            HELP.format(commands=commands, flags=_flag_lines(profiles), home=home),
-            file=sys.stdout if asked else sys.stderr,
-        )
-        return 0 if asked else 2
+        print(HELP.format(commands=commands, flags=_flag_lines(profiles), home=home))
+        return 0
+    options.profile = options.profile or DEFAULT_PROFILE
 
     compose = partial(profiles.compose, options.profile, [path.absolute() for path in options.patch], safe=options.safe)
     if options.dump_config:

@@ -1,0 +1,1 @@
+"""`dsh`: the terminal chat. It draws inline, and leaves what is finished to the terminal's own scrollback."""
