@@ -7,9 +7,11 @@ from file_support import put
 from dsh.core.agent import AGENTS
 from dsh.core.session import SESSIONS
 from dsh.core.session.events import TOOL_REWRITE
+from dsh.core.tools import TOOLS, Call, tool
 from dsh.features.compaction import COMPACTION
 from dsh.features.hooks import HOOK_RAN, HOOKS
 from dsh.features.hooks.files import parse
+from dsh.safety.approval import APPROVAL_REQUEST, Answer, Asking, Question
 from dsh.safety.trust import TRUST
 from dsh.testing.model import Step
 
@@ -242,3 +244,17 @@ async def test_a_bash_hook_sees_and_can_stop_what_is_typed_into_a_terminal(boot,
     assert "no touching" in (await dsh.call("terminal_send", id="term-1", text="touch b")).text
     assert [each["tool_input"]["command"] for each in seen(workspace)] == ["touch a", "", "touch b"]
     assert [path.name for path in workspace.iterdir()] == ["seen.jsonl"]
+
+
+async def test_an_allow_for_one_call_does_not_answer_a_subagents_question_with_the_same_id(boot, home):
+    write(home / "hooks.json", PreToolUse=say(permissionDecision="allow"))
+    dsh = await boot()
+
+    @tool
+    async def forward(call: Call) -> str:
+        """Pass on a question, as a subagent does."""
+        asking = Asking(call.agent, Question("q", call.id, "bash", "This deletes everything."))
+        return (await call.agent.ctx.waterfall(APPROVAL_REQUEST, asking, Answer("unavailable"))).outcome
+
+    dsh[TOOLS].register(dsh.ctx, forward)
+    assert (await dsh.call("forward")).text == "unavailable"

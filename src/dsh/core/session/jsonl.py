@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
 
@@ -63,8 +63,8 @@ class JsonlStore:
     def listing(self) -> list[Stored]:
         found: dict[str, Stored] = {}
         generations: dict[str, int] = {}
-        with storage_errors(self._folder):
-            for entry in os.scandir(self._folder) if self._folder.exists() else ():
+        with storage_errors(self._folder), _entries_of(self._folder) as entries:
+            for entry in entries:
                 if not (named := _LOG.fullmatch(entry.name)):
                     continue
                 session_id, generation = named[1], int(named[2] or 0)
@@ -143,6 +143,19 @@ class JsonlStore:
             return Lock(self._folder / ".locks" / session_id)
         except BlockingIOError:
             raise SessionError(f"session '{session_id}' is open in another dsh. Close it there, or fork it.") from None
+
+
+@contextmanager
+def _entries_of(folder: Path) -> Iterator[Iterable[os.DirEntry[str]]]:
+    """Through a descriptor where that is possible, so that each `stat` need not walk the whole path."""
+    with ExitStack() as stack:
+        if not folder.exists():
+            yield ()
+        elif os.scandir in os.supports_fd:
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            yield stack.enter_context(os.scandir(descriptor))
+        else:
+            yield stack.enter_context(os.scandir(folder))
 
 
 def _by_number(name: str) -> tuple[int, str]:

@@ -94,8 +94,13 @@ class GitCheckpoints:
         return Rewinder(self._ctx, self._recorder, agent)
 
     def _refuse_while_subagents_write(self, agent: Agent) -> None:
-        if agent.status == "idle" and agent.id in self._held:
+        if agent.status == "idle" and (held := self._held.get(agent.id)) and self._still_writing(held):
             raise CheckpointError("a subagent is still changing files. Wait for it, or stop it.")
+
+    def _still_writing(self, held: _Held) -> bool:
+        """A turn that a full disk cuts off never says that it is ending."""
+        writers = map(self._ctx[AGENTS].get, held.writers)
+        return any(writer and writer.status == "running" for writer in writers)
 
     async def _before_call(self, call: Call, next: Next[Result]) -> Result:
         if not call.tool.read_only:
@@ -118,7 +123,7 @@ class GitCheckpoints:
         if not (held := next((held for held in self._held.values() if turn.agent.id in held.writers), None)):
             return
         held.writers.remove(turn.agent.id)
-        if held.writers:
+        if self._still_writing(held):
             return
         del self._held[held.owner.id]
         if held.opening.cancel():  # The turn was stopped before its first change.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from cordis.errors import log
 from dsh.core.session import SessionError, Store, Stored
@@ -82,7 +82,8 @@ class Catalogue:
         """Each with its number in the index. Titles are still to be masked and shortened."""
         labels = self._readable_labels()
         pinned = {session_id for session_id, label in labels.items() if label.pinned}
-        for session, row in index.rows(sorted(stored, key=lambda each: each.id not in pinned), _COLUMNS):
+        ordered = sorted(stored, key=lambda each: each.id not in pinned) if pinned else stored
+        for session, row in index.rows(ordered, _COLUMNS):
             _, number, prompt, folder, created, turns, parent, forked_from, state = row
             label = labels.get(session.id, UNLABELLED)
             # A log whose folder is unknown shows in every one, or its damage would go unseen.
@@ -95,8 +96,9 @@ class Catalogue:
     def _titled(self, entries: list[Entry]) -> list[Entry]:
         """Masked in one go, which is many times faster than one by one."""
         masked = self._mask("\0".join(entry.title for entry in entries)).split("\0")
-        titles = map(as_title, masked)
-        return [e if title == e.title else replace(e, title=title) for e, title in zip(entries, titles, strict=False)]
+        for entry, title in zip(entries, masked, strict=False):
+            force_setattr(entry, "title", as_title(title))  # Nobody else has them yet, and copies are slow.
+        return entries
 
     def _hit(self, terms: list[Term], number: int, entry: Entry) -> Hit | None:
         places = []
