@@ -119,3 +119,33 @@ def test_a_cluster_gives_each_task_one_result_though_a_worker_and_the_caller_die
         [sys.executable, Path(__file__).parents[2] / "benchmarks/batch.py", "24"], capture_output=True, text=True
     )
     assert "each of 24 has one result" in drill.stdout, drill.stderr
+
+
+COMMIT = "git -c user.name=T -c user.email=t@example.com commit -qm x"
+
+
+def shell(command, folder):
+    return subprocess.run(command, shell=True, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def test_the_diff_covers_nested_repositories_and_tracked_files_that_are_ignored(batch, cli, workspace):
+    project = workspace / "project"
+    shell(f"git init -q; echo '*.txt' > .gitignore; git add -f .; {COMMIT}; mkfifo pipe", project)
+    shell(f"git init -q lib; cd lib; echo 1 > a; git add a; {COMMIT}; git init -q inner; echo 1 > inner/b", project)
+    change = bash("mkdir new; for f in n.txt junk.txt lib/a lib/inner/b new/c; do echo 2 > $f; done; git init -q new")
+    diff = batch([{"id": "a", "prompt": cli.script(change, DONE)}]).results["a"]["diff"]
+    assert shell(f"git apply --numstat {diff} | cut -f3", project).split() == ["lib/a", "lib/inner/b", "n.txt", "new/c"]
+    assert shell(f"git apply {diff} && cat n.txt lib/a lib/inner/b new/c", project) == "2\n" * 4
+
+
+def test_the_copy_of_a_worktree_has_a_repository_of_its_own(batch, cli, workspace):
+    shell(f"git init -q; git add .; {COMMIT}; git worktree add -q ../tree", workspace / "project")
+    prompt = cli.script(bash(f"echo 2 > n.txt; git add .; {COMMIT}"), DONE)
+    task = {"id": "a", "prompt": prompt, "workspace": "tree", "check": "git rev-list --count tree; git status -s"}
+    assert batch([task], "--permission", "danger-full-access").results["a"]["check"] == "2\n"
+    assert shell("git rev-list --count tree; git status -s", workspace / "tree") == "1\n"
+
+
+def test_a_task_does_not_see_the_results_of_earlier_ones(batch, cli):
+    tasks = [{"id": name, "prompt": cli.script(DONE), "workspace": ".", "check": "find out"} for name in "ab"]
+    assert batch(tasks, "--concurrency", "1").results["b"]["check"] == "out\n"

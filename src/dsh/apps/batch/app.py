@@ -10,7 +10,7 @@ from pathlib import Path
 from cordis import Context, CordisError
 from cordis.errors import log
 from dsh.apps.batch.cluster import Runner, cluster
-from dsh.apps.batch.results import Results
+from dsh.apps.batch.results import Results, written_in
 from dsh.apps.batch.tasks import Task, read_tasks
 from dsh.apps.batch.work import NEEDS, TaskResult, Terms, run_task
 from dsh.core.agent.opening import Opening
@@ -47,7 +47,8 @@ def parse(host: Host) -> argparse.Namespace:
 async def run(ctx: Context) -> int:
     options = parse(ctx[HOST])
     tasks = read_tasks(options.tasks, local=not options.scheduler)
-    terms = Terms(Opening(model=options.model, effort=options.effort, permission=options.permission), options.allow)
+    opening = Opening(model=options.model, effort=options.effort, permission=options.permission)
+    terms = Terms(opening, options.allow, written_in(options.out))
     try:
         ctx[RULES].allow_for_run(ctx, options.allow)
         if not options.scheduler:

@@ -12,6 +12,11 @@ from dsh.core.session.lock import Lock
 from dsh.launch import UsageError
 
 
+def written_in(folder: Path) -> tuple[str, ...]:
+    """The real path of all that a batch writes there."""
+    return tuple(os.path.realpath(folder / name) for name in ("results.jsonl", ".lock", "diffs", "logs"))
+
+
 class Results:
     """One process at a time. Its methods block, and raise `OSError`."""
 

@@ -1,7 +1,6 @@
 """Running one task. This machine and a cluster's workers both use `run_task`."""
 
 import asyncio
-import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -10,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cordis import Context, CordisError
-from dsh.apps.batch.copy import Copy
+from dsh.apps.batch.copy import Copy, remove
 from dsh.apps.batch.tasks import Task
 from dsh.core.agent import Agent, finished
 from dsh.core.agent.opening import NEEDS as OPENING_NEEDS
@@ -40,6 +39,8 @@ class Terms(msgspec.Struct, frozen=True):
 
     opening: Opening
     allow: list[str]
+    #: The batch's own output, which may lie in a workspace. No task gets to see another's answer.
+    left_out: tuple[str, ...] = ()
 
 
 class TaskResult(Data, omit_defaults=False):
@@ -70,7 +71,7 @@ async def run_task(ctx: Context, task: Task, terms: Terms) -> Done:
     try:
         copy = Copy(ctx, scratch)
         try:
-            await copy.make(task)
+            await copy.make(task, terms.left_out)
         except CordisError as error:
             return Done(TaskResult(task.id, False, EndReason("error", "workspace", ctx[CREDENTIALS].mask(str(error)))))
         agent = await open_agent(ctx, replace(terms.opening, cwd=str(copy.folder)))
@@ -80,7 +81,7 @@ async def run_task(ctx: Context, task: Task, terms: Terms) -> Done:
             await agent.dispose()
         return replace(done, result=replace(done.result, seconds=round(time.monotonic() - started, 2)))
     finally:
-        await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+        await asyncio.to_thread(remove, scratch)
 
 
 async def _work(ctx: Context, agent: Agent, task: Task, terms: Terms, copy: Copy) -> Done:
