@@ -3,10 +3,13 @@ import json
 import threading
 from contextlib import aclosing
 from dataclasses import dataclass
+from datetime import date
 
+import pydantic
 import pytest
 
 import dsh
+from cordis import CordisError
 from dsh.core.session.events import Chunk
 from dsh.core.ui.transcript import CallItem
 from dsh.testing import Step
@@ -91,3 +94,26 @@ def test_headless_gives_json_that_fits_a_schema(cli, workspace):
     assert (unfit.returncode, unfit.stdout) == (1, "")
     (workspace / "s.json").write_text('{"type": "arrai"}')
     assert "not a valid JSON Schema" in cli("headless", "--output-schema", "s.json", "x").stderr
+
+
+class Release(pydantic.BaseModel, strict=True):
+    day: date
+
+
+async def test_pydantic_models_may_be_strict_and_inside_other_types(cli, workspace, dsh_env):
+    given, wanted = {"day": "2020-01-02"}, Release(day=date(2020, 1, 2))
+    async with dsh.Harness(workspace, env=dsh_env) as harness:
+        assert (await harness.run(cli.script(handing_in({}), handing_in(given)), output=Release)).value == wanted
+        assert (await harness.run(cli.script(handing_in([given])), output=list[Release])).value == [wanted]
+        for kind in (threading.Thread, {"type": "object"}):
+            with pytest.raises(CordisError, match="cannot be a result"):
+                await harness.run("x", output=kind)
+
+
+def test_slips_in_using_a_harness_are_named(workspace, dsh_env):
+    with pytest.raises(CordisError, match="Choose one of read-only"):
+        dsh.Harness(permission="readonly")
+    with dsh.Harness(workspace, allow="network", env=dsh_env) as harness:
+        pass
+    with pytest.raises(CordisError, match="harness is closed"):
+        harness.run("x")

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, overload
 
+from cordis import CordisError
 from dsh.embed.conversation import Result, Update
 from dsh.embed.harness import Harness
 
@@ -47,6 +48,8 @@ class Blocking:
         async def work() -> T:
             return await start()
 
+        if self._loop.is_closed():
+            raise CordisError("the harness is closed. Use it inside its `with` block.")
         future = asyncio.run_coroutine_threadsafe(work(), self._loop)
         try:
             return future.result()

@@ -23,7 +23,7 @@ from dsh.launch.home import open_home
 from dsh.launch.profiles import Profiles
 from dsh.safety.approval import APPROVAL_REQUEST, Answer, Asking, Question
 from dsh.safety.rules import RULES
-from dsh.safety.sandbox import Mode
+from dsh.safety.sandbox import MODES, Mode
 
 if TYPE_CHECKING:
     from dsh.embed.blocking import BlockingHarness
@@ -51,10 +51,13 @@ class Harness:
         profile: str = "base",
         env: Mapping[str, str] | None = None,
     ) -> None:
-        self._cwd = Path(cwd).absolute()
+        if permission and permission not in MODES:
+            raise CordisError(f"there is no permission '{permission}'. Choose one of {', '.join(MODES)}.")
+        self._cwd = Path(cwd).expanduser().absolute()
         self._opening = Opening(model=model, permission=permission)
         self._tools = [each if isinstance(each, Tool) else tool(each) for each in tools]
-        self._approve, self._allow, self._plugins = approve, list(allow), list(plugins)
+        self._approve, self._plugins = approve, list(plugins)
+        self._allow = [allow] if isinstance(allow, str) else list(allow)
         self._patches, self._profile = [Path(path).absolute() for path in patches], profile
         self._env = dict(os.environ if env is None else env)
         self._stack = AsyncExitStack()

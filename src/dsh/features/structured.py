@@ -1,13 +1,15 @@
 """A typed result: the model hands it in through a tool, which checks it and says what is wrong."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from cordis import Context, CordisError, Effect
 from dsh.core.agent import TURN_STOPPING, Agent, Turn
-from dsh.core.data import Json
+from dsh.core.data import Json, encode
 from dsh.core.llm import Source, Text
 from dsh.core.tools import TOOLS, Call, Result, Tool, ToolError
 
@@ -22,10 +24,16 @@ class Shape(msgspec.Struct, frozen=True):
 
     @classmethod
     def of_type(cls, kind: Any) -> "Shape":
-        """For whatever msgspec can decode, such as a dataclass, a TypedDict or `list[int]`; or a pydantic model."""
-        if hasattr(kind, "model_json_schema"):
-            return cls(kind.model_json_schema(), kind.model_validate)
-        return cls(msgspec.json.schema(kind), lambda value: msgspec.convert(value, kind))
+        """For whatever msgspec can decode, such as a dataclass, a TypedDict or `list[int]`; or pydantic can."""
+        try:
+            return cls(msgspec.json.schema(kind), lambda value: msgspec.convert(value, kind))
+        except TypeError:
+            # Whoever has a pydantic model has imported pydantic.
+            if isinstance(kind, Hashable) and (pydantic := sys.modules.get("pydantic")):
+                with suppress(pydantic.PydanticUserError):
+                    adapter = pydantic.TypeAdapter(kind)
+                    return cls(adapter.json_schema(), lambda value: adapter.validate_json(encode(value)))
+        raise CordisError(f"{kind!r} cannot be a result. Use a dataclass, a TypedDict, or a type such as list[int].")
 
     @classmethod
     def of_schema(cls, schema: object) -> "Shape":
