@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
@@ -57,7 +57,7 @@ class AgentDesk(Service):
         return await self._open(session_id, replace(self.defaults, cwd=workspace, new_id=session_id, check_model=False))
 
     def keep(self, agent: Agent) -> None:
-        self._blanks = {folder: blank for folder, blank in self._blanks.items() if blank != agent.id}
+        self._forget_blank(agent.id)
 
     async def resume(self, session_id: str) -> Agent | None:
         if not self._agents.get(session_id) and self.ctx[STORE].header(session_id).parent:
@@ -65,15 +65,20 @@ class AgentDesk(Service):
         return await self._open(session_id, Opening(session_id=session_id, check_model=False))
 
     async def close(self, session_id: str) -> None:
-        if not (agent := self._agents.get(session_id)):
-            return
-        is_unused = session_id in self._blanks.values() and agent.session.last_seq(TURN_START) < 0
-        self.keep(agent)
-        await agent.dispose()
-        if is_unused:
+        is_blank = session_id in self._blanks.values()
+        self._forget_blank(session_id)
+        if agent := self._agents.get(session_id):
+            await agent.dispose()
+        if is_blank:
             with suppress(CordisError):
-                self.ctx[STORE].delete(session_id)
+                with closing(self.ctx[STORE].open(session_id, write=False)) as journal:
+                    is_unused = journal.last_seq(TURN_START.name) < 0
+                if is_unused:
+                    self.ctx[STORE].delete(session_id)
         self.ctx.notify(LIBRARY_CHANGED, session_id)
+
+    def _forget_blank(self, session_id: str) -> None:
+        self._blanks = {folder: blank for folder, blank in self._blanks.items() if blank != session_id}
 
     async def _open(self, session_id: str, opening: Opening) -> Agent:
         async def create() -> Agent | CordisError:

@@ -89,7 +89,7 @@ class WebSite:
                 tab.screen.hear(logged.event)
 
     def _on_agent(self, agent: Agent) -> None:
-        """Tabs take an agent up before other plugins have seen it, as one of those may have a question to ask."""
+        """A tab that reads a session, such as a subagent's, follows it whenever it is alive."""
 
         def let_go() -> None:
             for tab in self.open_tabs:

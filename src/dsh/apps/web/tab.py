@@ -36,6 +36,8 @@ class LiveTab:
         self._session_id = ""
         self._query: dict[str, str] = {}
         self._reader: Session | None = None
+        #: The sessions that are being resumed for this tab.
+        self._awaited: list[str] = []
         self._is_opening = self._is_closed = False
 
     @property
@@ -121,7 +123,8 @@ class LiveTab:
         """Take up an agent that has come to life, if it is the one that this tab is about."""
         desk = self._ctx.get(DESK)
         is_new = not self._session_id and desk and desk.blank(self._folder) is agent
-        if agent is not self.agent and (agent.id == self._session_id or is_new) and not self._is_closed:
+        is_named = agent.id == self._session_id and agent.id not in self._awaited
+        if agent is not self.agent and (is_named or is_new) and not self._is_closed:
             self._hold(agent.session, agent)
 
     def lose(self, agent: Agent) -> None:
@@ -161,10 +164,13 @@ class LiveTab:
 
     async def _bind(self, kept: Mapping[str, str] | None = None) -> None:
         wanted, agent, problem = self._session_id, None, ""
+        self._awaited.append(wanted)
         try:
             agent = await self._desk.resume(wanted) if wanted else self._desk.blank(self._folder)
         except CordisError as error:
             problem = drawing.sentence(error)
+        finally:
+            self._awaited.remove(wanted)
         if wanted == self._session_id and not self._is_closed:
             if agent:
                 self._hold(agent.session, agent)

@@ -3,6 +3,7 @@
 from collections import deque
 from contextlib import suppress
 from typing import Literal
+from urllib.parse import urlencode
 
 from cordis import Context, CordisError
 from dsh.apps.web import DESK
@@ -113,7 +114,7 @@ class Composer:
             await tab.go(f"/s/{agent.id}", replace=True)
             for other in self._ctx[SLOTS].tabs():
                 if other is not tab and other.agent is agent:
-                    await other.go("/", replace=True)
+                    await other.go(f"/?{urlencode(other.query)}", replace=True)
 
 
 def apply(ctx: Context) -> None:

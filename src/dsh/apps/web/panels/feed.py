@@ -22,7 +22,6 @@ _STEPS_AFTER_A_HIT = 10
 class Feed:
     def __init__(self, tab: Tab, session: Session) -> None:
         self._tab, self._session = tab, session
-        self._id = f"feed-{session.id}"
         self._running: dict[str, CallItem] = {}
         self._stream = MarkdownStream()
         #: The `seq` and the attempt of the reply that `_stream` has been fed.
@@ -32,6 +31,7 @@ class Feed:
         self._hit: int | None = None
         self._end: int | None = None
         self._window = self._first_window()
+        self._id = f"feed-{session.id}-{self._end or 'latest'}"
 
     def draw(self) -> str:
         """Empty if there is nothing to show yet."""
