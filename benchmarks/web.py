@@ -3,6 +3,7 @@
 python benchmarks/web.py [STEPS] [REPLY_KB]    (Linux: it reads /proc; needs chromium on PATH)
 """
 
+import itertools
 import json
 import os
 import re
@@ -102,7 +103,7 @@ def streaming(browser, env, workspace, script):
         page.keyboard.press("Enter")
         page.wait_for_selector(".reply.streaming .prose")
         samples = []
-        while (count := page.evaluate("document.querySelector('.streaming') && seen.updates.length")) is not None:
+        while (count := page.evaluate("document.querySelector('#stop') && seen.updates.length")) is not None:
             samples.append((count, cpu_ms(pid)))
             page.keyboard.type("typing ", delay=30)
         seen = page.evaluate("seen")
@@ -125,6 +126,11 @@ def main(folder, steps=5000, reply_kb=100):
     mixed = "\n\n".join(BLOCKS * reply_kb * 2)[: reply_kb * 1000]
     code = f"```python\n{BLOCKS[1][10:-3] * reply_kb * 3}"[: reply_kb * 1000]
     replies = {"mixed": mixed, "code": code}
+    numbers = itertools.count()  # A reply that repeats itself is cut off.
+    replies = {
+        name: re.sub("total|alpha|point|usual", lambda _: f"n{next(numbers):04}", text)
+        for name, text in replies.items()
+    }
     scripts = {name: [Step(text=text, piece=100, delay=0.008)] for name, text in replies.items()}
     scripts["long"] = [Step(text="Next.", calls=[("read", {"file_path": f"m{n}.py"})]) for n in range(100)]
     with ScriptedModel(scripts) as model, sync_playwright() as playwright:

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from dsh.apps.web.site import WebSite
 
 _STATIC = Path(__file__).with_name("static")
-_TYPES = {".css": "text/css", ".html": "text/html", ".js": "text/javascript", ".svg": "image/svg+xml"}
+#: In the order of the cascade. They go as one, since each request costs a cold page several milliseconds.
+_SHEETS = ("theme", "controls", "layout", "conversation", "code", "composer", "panels", "settings")
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 @asynccontextmanager
@@ -65,9 +67,9 @@ async def _bind(server: web.TCPSite, listening: Listening) -> None:
 
 def _warm_up() -> None:
     """Do what the first page would wait for while the browser starts."""
-    from dsh.apps.web.drawing import compile_all
+    from dsh.apps.web import drawing, tab  # noqa: F401
 
-    compile_all()
+    drawing.compile_all()
 
 
 class _Routes:
@@ -91,6 +93,7 @@ class _Routes:
             web.get("/", self._file),
             web.get("/s/{session}", self._file),
             web.get("/static/{name}", self._file),
+            web.get("/style.css", self._style),
             web.get("/socket", self._socket),
             web.post("/api/images/{session}", self._store_image),
             web.get("/api/images/{session}/{digest}", self._image),
@@ -110,6 +113,10 @@ class _Routes:
         if not (path := self._files.get(request.match_info.get("name", "shell.html"))):
             raise web.HTTPNotFound
         return web.Response(body=path.read_bytes(), content_type=_TYPES[path.suffix], charset="utf-8")
+
+    async def _style(self, request: web.Request) -> web.Response:
+        sheets = b"".join((_STATIC / f"{name}.css").read_bytes() for name in _SHEETS)
+        return web.Response(body=sheets, content_type="text/css", charset="utf-8")
 
     async def _socket(self, request: web.Request) -> web.WebSocketResponse:
         socket = web.WebSocketResponse(heartbeat=20, compress=False, timeout=1)

@@ -52,6 +52,8 @@ addEventListener("click", (event) => {
     return copyText(event.target.textContent).catch(complain);
   }
   if (!target) return;
+  // The second half of a double click would answer the next decision unseen.
+  if (event.detail > 1 && target.matches(".decision button")) return event.preventDefault();
   if (target.matches("[data-drawer]")) return toggleDrawer();
   if (target.matches("[data-copy]")) return copy(target).catch(complain);
   if (target.matches("[data-focus]")) return event.preventDefault(), byId(target.dataset.focus)?.focus();

@@ -8,7 +8,7 @@ import { request } from "./socket.js";
 import { closeSuggestions, suggest, suggestionKey } from "./suggestions.js";
 
 const byId = (id) => document.getElementById(id);
-let box, key, composing, sending, uploads;
+let box, key, decision, composing, sending, uploads;
 let images = [];
 let recalled = -1;
 /** Names this message, so that sending it again after a lost acknowledgement stores it once. */
@@ -16,13 +16,20 @@ let nonce;
 
 export function syncComposer() {
   const wanted = byId("composer")?.dataset.draft;
+  if (decision?.isConnected === false && document.activeElement === document.body) focusBox();
+  decision = document.querySelector(".decision");
   if (!wanted || composing || (box === byId("prompt") && key === wanted)) return;
   const isFirstSend = box === byId("prompt") && sending && key === "new";
   [box, key] = [byId("prompt"), wanted];
   if (isFirstSend) return saveDraft("new", { text: "", images: [] }), changed();
   loadDraft(key);
+  focusBox();
+}
+
+/** Not on a touch screen, where it would raise the keyboard. */
+function focusBox() {
   const isFree = !document.activeElement.matches("input, textarea, select") && !byId("dialog").open;
-  if (isFree && matchMedia("(hover: hover)").matches) box.focus();
+  if (isFree && matchMedia("(hover: hover)").matches) box?.focus();
 }
 
 export function loadDraft(wanted) {

@@ -11,6 +11,11 @@ function search() {
   find("#search")?.select();
 }
 
+function goToDecision() {
+  if (find(".decision")) find(".decision .about").focus();
+  else find("[data-waiting]")?.click();
+}
+
 function moveInMenu(step) {
   const items = [...find("#menu").querySelectorAll("button")];
   items.at((items.indexOf(document.activeElement) + step) % items.length).focus();
@@ -25,7 +30,7 @@ addEventListener("keydown", (event) => {
   const isInMenu = event.target.closest?.("#menu");
   if ((event.ctrlKey || event.metaKey) && event.key === "k") search();
   else if (event.altKey && event.code === "KeyN") find("#left header .button")?.click();
-  else if (event.altKey && event.code === "KeyA") (find(".decision .about")?.focus(), find(".decision") ?? find("[data-waiting]")?.click());
+  else if (event.altKey && event.code === "KeyA") goToDecision();
   else if (isInMenu && event.key.startsWith("Arrow")) moveInMenu(event.key === "ArrowUp" ? -1 : 1);
   else if (event.key === "Escape" && !isInMenu) return document.body.classList.remove("drawer");
   else return;
