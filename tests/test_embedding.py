@@ -117,3 +117,19 @@ def test_slips_in_using_a_harness_are_named(workspace, dsh_env):
         pass
     with pytest.raises(CordisError, match="harness is closed"):
         harness.run("x")
+
+
+def test_a_stream_that_is_left_half_read_does_not_hold_up_the_next_prompt(cli, workspace, dsh_env):
+    with dsh.Harness(workspace, env=dsh_env) as harness:
+        conversation = harness.conversation()
+        updates = conversation.stream(cli.script(Step(text="First.")))
+        next(updates)
+        assert conversation.run(cli.script(DONE)).text == "Done."
+        assert list(updates)[-1].text == "First."
+
+
+def test_closing_a_harness_in_the_middle_of_a_stream_logs_no_error(cli, workspace, dsh_env, caplog):
+    with dsh.Harness(workspace, env=dsh_env) as harness:
+        updates = harness.stream(cli.script(Step(text="Half of this is never sent.", faults=["stall"])))
+        next(updates)
+    assert [record.message for record in caplog.records if record.name == "asyncio"] == []

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import ExitStack, aclosing
 from typing import Any, Generic, TypeVar, overload
 
@@ -64,13 +64,31 @@ class Conversation:
 
     async def stream(self, prompt: str, *, output: type[Any] | None = None) -> AsyncGenerator[Update, None]:
         """Like `run`, with each update as it happens. Closing it early stops the turn."""
-        agent, transcript, denied = self.agent, Transcript(), []
         queue = asyncio.Queue[Update | None]()
+
+        def on_end(turn: asyncio.Task[Result[Any]]) -> None:
+            queue.put_nowait(None)
+            if not turn.cancelled():
+                turn.exception()  # The caller may have stopped reading, and then wants no warning of it.
+
+        # In a task of its own, so that a stream that is left half read does not hold up the next prompt.
+        turn = asyncio.create_task(self._turn(prompt, output, queue.put_nowait))
+        turn.add_done_callback(on_end)
+        try:
+            while update := await queue.get():
+                yield update
+        finally:
+            if turn.cancel():
+                await asyncio.wait([turn])
+        yield turn.result()
+
+    async def _turn(self, prompt: str, output: type[Any] | None, tell: Callable[[Update], None]) -> Result[Any]:
+        agent, transcript, denied = self.agent, Transcript(), []
 
         def on_event(logged: Logged) -> None:
             item = transcript.apply(logged.event)
             if update := ASSISTANT_CHUNK.match(logged.event) or copy.copy(item):
-                queue.put_nowait(update)
+                tell(update)
             if isinstance(item, CallItem) and item.result and item.result.code in ("DENIED", "SANDBOX_DENIED"):
                 denied.append(item)
 
@@ -82,10 +100,8 @@ class Conversation:
                 since = agent.session.next_seq
                 agent.followup(prompt)
                 ending = asyncio.ensure_future(finished(agent))
-                ending.add_done_callback(lambda _: queue.put_nowait(None))
                 try:
-                    while update := await queue.get():
-                        yield update
+                    await asyncio.wait([ending])
                 finally:
                     if not ending.done():
                         agent.cancel()
@@ -95,7 +111,7 @@ class Conversation:
         if expected and expected.value is msgspec.UNSET:
             raise RunError(EndReason("error", "no-result", "the model did not hand in a valid result."), agent.id)
         text = last_answer(agent.session, since)
-        yield Result(text, expected.value if expected else text, agent.id, denied)
+        return Result(text, expected.value if expected else text, agent.id, denied)
 
     async def close(self) -> None:
         await self.agent.dispose()

@@ -58,10 +58,10 @@ async def run(ctx: Context) -> int:
     try:
         async with AsyncExitStack() as stack:
             results = stack.enter_context(closing(Results(options.out)))
-            stack.callback(lambda: print(_summary(tasks, results)))
             runner: Runner = lambda task: run_task(ctx, task, terms)  # noqa: E731
             if options.scheduler:
                 runner = await stack.enter_async_context(cluster(options.scheduler, terms))
+            stack.callback(lambda: print(_summary(tasks, results)))
             await _run_all(tasks, runner, results, options)
     except OSError as error:
         raise CordisError(f"{error.filename or options.out} cannot be written: {error.strerror}.") from None

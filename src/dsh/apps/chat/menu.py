@@ -59,7 +59,9 @@ class Menu:
             parts.append(("dim", "\n  Nothing matches."))
         return parts
 
-    def hint(self) -> str:
+    def hint(self, typed: str) -> str:
         dialog = self.dialog
+        if typed.strip() and not dialog.search and not self.picked(typed):
+            return f"Type a number from 1 to {len(dialog.choices)} · Esc cancels"
         keys = [dialog.choices and "↑↓ choose", dialog.multiple and "Space ticks", "Enter confirms", "Esc cancels"]
         return " · ".join(key for key in keys if isinstance(key, str)) if self.armed else ""

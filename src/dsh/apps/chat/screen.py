@@ -221,7 +221,7 @@ class Screen(Terminal):
     def _status(self) -> StyleAndTextTuples:
         if self.leaving and not (self.box.text or self.client.busy):
             return [("dim", "  Press Ctrl-C again to leave")]
-        return [("dim", f"  {self.menu.hint() if self.menu else self._state}")]
+        return [("dim", f"  {self.menu.hint(self.field.text) if self.menu else self._state}")]
 
 
 def _input_window(control: BufferControl) -> Window:
