@@ -1,7 +1,9 @@
 import asyncio
+from functools import partial
 from typing import Annotated, Literal
 
 import msgspec
+import pydantic
 import pytest
 from msgspec.structs import replace
 
@@ -77,6 +79,25 @@ def test_a_schema_comes_from_the_signature():
         "required": ["todos"],
     }
     assert plan.validate({"todos": [], "waitMs": "7", "note": ""}) == {"todos": [], "waitMs": 7}
+
+
+async def test_a_partial_keeps_what_it_binds_from_the_model_and_pydantic_models_can_be_returned(app):
+    class Row(pydantic.BaseModel):
+        found: str
+
+    def lookup(name: str, token: str) -> Row:
+        return Row(found=f"{name} with {token}")
+
+    def takes_a_model(row: Row) -> str: ...
+
+    app[TOOLS].register(app.ctx, bound := tool(partial(lookup, token="t")))
+    assert (list(bound.parameters["properties"]), (await app.call("lookup", name="a", token="x")).code) == (
+        ["name"],
+        "INVALID_ARGUMENTS",
+    )
+    assert (await app.call("lookup", name="a")).text == '{"found":"a with t"}'
+    with pytest.raises(TypeError, match="tool takes_a_model: a parameter cannot be a Row"):
+        tool(takes_a_model)
 
 
 async def test_a_bad_registration_is_refused(app):

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -22,8 +23,11 @@ class Named(msgspec.Struct, frozen=True):
 class Signature:
     def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
-        hints = get_type_hints(function, include_extras=True)
-        parameters = list(inspect.signature(function).parameters.values())
+        self._original = function.func if isinstance(function, partial) else function
+        bound = function.keywords if isinstance(function, partial) else {}  # The model neither sees nor sets these.
+        self.name = self._original.__name__
+        hints = get_type_hints(self._original, include_extras=True)
+        parameters = [each for each in inspect.signature(function).parameters.values() if each.name not in bound]
         self._takes_call = bool(parameters) and hints.get(parameters[0].name) is Call
         self._returns = hints.get("return", Any)
         self._descriptions: dict[str, str] = {}
@@ -33,11 +37,11 @@ class Signature:
 
     @property
     def description(self) -> str:
-        paragraphs = (inspect.getdoc(self._function) or "").split("\n\n")
+        paragraphs = (inspect.getdoc(self._original) or "").split("\n\n")
         return "\n".join(paragraph.replace("\n", " ") for paragraph in paragraphs)
 
     def schema(self) -> Json:
-        _, components = msgspec.json.schema_components([self._shape], ref_template="{name}")
+        _, components = msgspec.json.schema_components([self._shape], ref_template="{name}", schema_hook=self._refuse)
         schema: Json = _plain(components["Arguments"], components, ("Arguments",))
         for name, description in self._descriptions.items():
             schema["properties"][name]["description"] = description
@@ -62,7 +66,10 @@ class Signature:
             value = await asyncio.to_thread(self._function, *leading, **keywords)
         if not isinstance(value, Result) and type(value) is not self._returns:
             self._check_output(call, value)
-        return value
+        return value.model_dump(mode="json") if hasattr(value, "model_dump") else value
+
+    def _refuse(self, kind: type) -> Json:
+        raise TypeError(f"tool {self.name}: a parameter cannot be a {kind.__name__}; use plain types or a dataclass")
 
     def _check_output(self, call: Call, value: object) -> None:
         others = [kind for kind in get_args(self._returns) if kind is not Result]
@@ -81,7 +88,7 @@ class Signature:
 
     def _field(self, parameter: inspect.Parameter, hints: dict[str, Any]) -> tuple[str, Any, Any]:
         if parameter.name not in hints or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            raise TypeError(f"tool {self._function.__name__}: give '{parameter.name}' a name and a type annotation")
+            raise TypeError(f"tool {self.name}: give '{parameter.name}' a name and a type annotation")
         hint = hints[parameter.name]
         notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
         name = next((note.name for note in notes if isinstance(note, Named)), parameter.name)

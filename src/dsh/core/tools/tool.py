@@ -89,7 +89,7 @@ def tool(
 
     def make(function: Callable[..., object]) -> Tool:
         signature = Signature(function)
-        fields: Json = {"name": function.__name__, "description": signature.description, **options}
+        fields: Json = {"name": signature.name, "description": signature.description, **options}
         return Tool(parameters=signature.schema(), run=signature.run, validate=signature.validate, **fields)
 
     return make(function) if function else make
