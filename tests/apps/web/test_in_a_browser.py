@@ -286,6 +286,17 @@ def test_two_tabs_and_a_restart(served, visit, workspace, home, cli):
     page.shows(re.compile("All done.*Back again", re.DOTALL))
 
 
+def test_a_session_that_another_process_holds_is_read_until_that_ends(visit, cli, hold):
+    with cli.start("headless", "--json", cli.script(Step(text="All done.", hold=hold))) as holder:
+        page = visit(f"/s/{json.loads(holder.stdout.readline())['sessionId']}")
+        page.shows("Fork", ".read-only")
+        hold.set()
+        holder.communicate()
+    page.get_by_role("link", name="Try again").click()
+    page.play(Step(text="Mine now."))
+    page.shows(re.compile("All done.*Mine now", re.DOTALL))
+
+
 def test_a_prompt_outlasts_a_failure_just_after_it_is_sent(served, visit, tmp_path):
     (tmp_path / "broken.py").write_text(
         "from dsh.core.prompt import PROMPT\ninject = [PROMPT]\n"

@@ -18,6 +18,13 @@ export function announce(text) {
   byId("announcer").textContent = text;
 }
 
+/** Finished blocks go in groups, as laying out a reply visits each of its children. */
+function groupBefore(open) {
+  const last = open.previousElementSibling;
+  if (last?.matches(".settled") && last.childElementCount < 25) return last;
+  return open.insertAdjacentElement("beforebegin", Object.assign(document.createElement("div"), { className: "settled" }));
+}
+
 const OPS = {
   /** Make this the contents of an element. */
   fill: ({ id, html }) => byId(id) && morphChildren(byId(id), parse(html)),
@@ -35,7 +42,7 @@ const OPS = {
   /** Of a streaming reply: add finished blocks before the open one, and redraw that. */
   grow({ id, settled, open }) {
     if (!byId(id)) return;
-    byId(id).before(parse(settled));
+    if (settled) groupBefore(byId(id)).append(parse(settled));
     morphChildren(byId(id), parse(open));
   },
 
