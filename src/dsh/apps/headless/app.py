@@ -114,6 +114,7 @@ def _command_text(said: Output) -> str:
 
 def _print_ending(output: JsonLines | None, answer: str, refusals: list[Refusal]) -> None:
     if output:
+        output.flush()
         for refusal in refusals:
             output.write("status", phase="refused", **to_builtins(refusal))
         output.write("final", text=answer)

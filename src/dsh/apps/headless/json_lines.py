@@ -7,7 +7,7 @@ import msgspec
 from cordis.timers import throttle
 from dsh.core.agent import Agent
 from dsh.core.data import encode
-from dsh.core.session import SESSION_EVENT, Logged
+from dsh.core.session import SESSION_EVENT, Event, Logged
 from dsh.core.session.events import STEP_END, STEP_START, TURN_START
 from dsh.core.ui.transcript import CallItem, EndItem, NoticeItem, ReplyItem, RetryItem, Transcript
 
@@ -21,19 +21,20 @@ class JsonLines:
         self._agent = agent
         self._transcript = Transcript()
         self._usage: dict[str, object] = {}
-        self._lines: list[bytes] = []
-        # Each write wakes the reader, which costs more than the line does.
+        self._events: list[Event] = []
+        # Events are printed a few at a time, which keeps the work, and waking the reader, out of a step's way.
         self._flush_soon = throttle(agent.ctx, 0.02, self._flush_or_stop)
         self.write("session", sessionId=agent.id, cwd=agent.session.cwd)
+        self._flush_soon()
         agent.ctx.on(SESSION_EVENT, self._on_event)
 
     def write(self, type: str, **fields: object) -> None:
-        self._lines.append(encode({"type": type, **fields}) + b"\n")
-        self._flush_soon()
+        sys.stdout.buffer.write(encode({"type": type, **fields}) + b"\n")
 
     def flush(self) -> None:
-        lines, self._lines = self._lines, []
-        sys.stdout.buffer.writelines(lines)
+        events, self._events = self._events, []
+        for event in events:
+            self._describe(event)
         sys.stdout.buffer.flush()
 
     def _flush_or_stop(self) -> None:
@@ -43,7 +44,10 @@ class JsonLines:
             self._agent.cancel("reader-gone", keep_inbox=True)
 
     def _on_event(self, logged: Logged) -> None:
-        event = logged.event
+        self._events.append(logged.event)
+        self._flush_soon()
+
+    def _describe(self, event: Event) -> None:
         if phase := _PHASES.get(event.type):
             self.write("status", phase=phase, **msgspec.json.decode(event.data), **self._usage)
             self._usage = {}

@@ -34,6 +34,7 @@ class Surface:
         #: Events that had to be left out, which only damage to the log can cause.
         self.skipped: list[int] = []
         self._latest_from: dict[Source, UserMessage] = {}
+        self._checked: tuple[Event, _Said] | None = None
         self._stand_in_seqs = itertools.count(-1, -1)
 
     def latest_from(self, source: Source) -> UserMessage | None:
@@ -43,12 +44,13 @@ class Surface:
     def check(self, event: Event) -> None:
         """Raise `SessionError` unless the event can join the history as it is."""
         said = self._read(event)
+        self._checked = event, said
         if self.unanswered and not said.replaces and not isinstance(said.message, ToolMessage):
             raise SessionError(f"'{event.type}' would come between calls and their results; use agent.inject().")
 
     def apply(self, event: Event) -> None:
         try:
-            said = self._read(event)
+            said = self._checked[1] if self._checked and self._checked[0] is event else self._read(event)
         except SessionError:
             self.skipped.append(event.seq)
             return
