@@ -463,6 +463,7 @@ def test_settings(visit, home, model, workspace):
     assert "sk-mine" not in page.content() + (home / "settings.yml").read_text()
 
     page.press("MCP servers")
+    page.shows("No servers yet", "#servers")
     page.get_by_label("Name").fill("absent")
     page.get_by_label("Command or URL").fill("no-such-program --serve")
     page.press("Add")
