@@ -90,8 +90,8 @@ def _run(argv: list[str]) -> int:
     if options.dump_config:
         print(dump(compose().rows))
         return 0
-    for module in profiles.preload(options.profile):
-        threading.Thread(target=importlib.import_module, args=[module], daemon=True).start()
+    for module, waits_after in profiles.preload(options.profile).items():
+        _preload(module, waits_after)
     host = Host(home, _working_directory(), dict(os.environ), options.profile, args, flags)
     return asyncio.new_event_loop().run_until_complete(_serve(host, compose))
 
@@ -126,6 +126,14 @@ def _flag_lines(profiles: Profiles) -> str:
         with suppress(CordisError):
             lines += "".join(f"  {f'--{name} TEXT':<14}  {summary}\n" for summary in profiles.flags([name]).values())
     return lines
+
+
+def _preload(module: str, waits_after: str | None) -> None:
+    thread = threading.Thread(target=importlib.import_module, args=[module], daemon=True)
+    thread.start()
+    # Two threads that both run Python only slow each other down.
+    while waits_after and waits_after not in sys.modules and thread.is_alive():
+        thread.join(0.002)
 
 
 def _working_directory() -> Path:

@@ -30,8 +30,9 @@ class Bundle(Options):
     extends: list[str] = []
     #: The home's patch and packages do not apply, so that this command runs even when they are broken.
     standalone: bool = False
-    #: Slow modules that this bundle is sure to need. They are imported in a thread while the rows start.
-    preload: list[str] = []
+    #: Slow modules that this bundle is sure to need, to import in a thread while the rows start. Each maps to the
+    #: module after which its import mostly waits, and so is worth overlapping; or to null, to overlap all of it.
+    preload: dict[str, str | None] = {}
     patch: Any = None
 
 
@@ -71,8 +72,8 @@ class Profiles:
     def patch_file(self, profile: str | None) -> Path:
         return self.folder(profile) / PATCH_FILE
 
-    def preload(self, profile: str) -> list[str]:
-        return [module for bundle, _ in self._bundles(profile, []) for module in bundle.preload]
+    def preload(self, profile: str) -> dict[str, str | None]:
+        return dict(item for bundle, _ in self._bundles(profile, []) for item in bundle.preload.items())
 
     def rows(self, profile: str, patches: Sequence[Path] = ()) -> list[Row]:
         """The profile's bundles, those of added packages, its patch, then the home's, then each of `patches`."""

@@ -1,6 +1,6 @@
 command: Run one task and print the answer
 extends: [base]
-preload: [aiohttp]
+preload: { aiohttp: aiohttp.resolver }  # After that, it loads certificates.
 patch:
   - insert:
       - { id: headless, name: dsh.apps.headless.app, required: true }
