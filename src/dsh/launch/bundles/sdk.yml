@@ -1,6 +1,6 @@
 command: Serve JSON-RPC on stdin and stdout, for programs
 extends: [base]
-preload: { aiohttp: null }
+preload: { aiohttp: aiohttp.resolver }
 patch:
   - insert:
       - { id: sdk, name: dsh.apps.sdk.server, required: true }
