@@ -115,6 +115,27 @@ async def test_env_reaches_commands_once_trusted_and_never_dsh(boot, workspace, 
     assert not any("other" in exchange.path for exchange in model.exchanges)
 
 
+@pytest.mark.parametrize(
+    ("content", "value", "notice"),
+    [
+        ("A=é\r\n".encode("utf-16"), "é", ""),
+        (b"B=1\nA='p${B}w'", "p${B}w", ""),
+        (b"A=1\n\nset B to 2\n", "1", "line 3 is not NAME=VALUE"),
+        (b"A=1\n#" + b"x" * 200_000, "", "limit of 100 kB"),
+        (b"A=xx\n" + b"A=${A}${A}\n" * 60, "", "limit of 100 kB"),
+    ],
+    ids=["wide", "single quotes", "bad line", "large", "doubling"],
+)
+async def test_env_is_read_as_it_was_meant_or_the_cause_is_named(boot, workspace, content, value, notice):
+    (workspace / ".env").write_bytes(content)
+    dsh = await boot()
+    answer(dsh, "Trust")
+    show = Step(calls=[("bash", {"command": 'echo "<$A>"'})])
+    run = await dsh.run(show, show, Step(text="Done."))
+    assert run.results[0].text == f"<{value}>"
+    assert [notice in each for each in run.notices] == [True] * bool(notice)
+
+
 async def test_a_no_is_remembered_until_the_content_changes(boot, workspace):
     put(workspace / ".env", "A=1")
     dsh = await boot()
