@@ -154,6 +154,15 @@ async def test_a_preset_sets_prompt_model_and_tools(app, workspace):
     assert len(run.notices) == 1
 
 
+async def test_a_preset_that_is_too_large_is_named_and_not_cut(app, workspace, home):
+    for folder in (workspace / ".dsh/agents", home / "agents"):
+        folder.mkdir(parents=True)
+        (folder / "wordy.md").write_text("x" * 100_001)
+    run = await app.run(DONE)
+    assert ["limit of 100 kB" in notice for notice in run.notices] == [True, True]
+    assert b"wordy" not in run.requests[0].raw
+
+
 async def test_worktrees_keep_parallel_edits_apart_and_run_nothing_of_the_repositorys(app, workspace, tmp_path):
     def git(command):
         return subprocess.check_output(f"git {command}", shell=True, cwd=workspace, text=True)

@@ -36,8 +36,11 @@ async def find_presets(ctx: Context, agent: Agent) -> dict[str, Preset]:
     files |= {path: data async for path, data in _read_project(ctx, agent)}
     presets = {}
     for path, data in files.items():
-        preset, problems = _parse(path, data)
-        presets[preset.name] = preset
+        if len(data) > _MAX_BYTES:
+            problems = [f"{path} was not loaded: it is past the limit of {_MAX_BYTES // 1000} kB. Shorten it."]
+        else:
+            preset, problems = _parse(path, data)
+            presets[preset.name] = preset
         told = agent.cache.setdefault(__name__, set())
         for problem in set(problems) - told:
             agent.session.notice(problem)
@@ -46,9 +49,12 @@ async def find_presets(ctx: Context, agent: Agent) -> dict[str, Preset]:
 
 
 def _read_own(folders: list[Path]) -> dict[str, bytes]:
+    def start_of(path: Path) -> bytes:
+        with path.open("rb") as file:
+            return file.read(_MAX_BYTES + 1)
+
     paths = [path for folder in folders for path in sorted(folder.glob("*.md"))[:_MAX_FILES]]
-    readable = [path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)]
-    return {str(path): path.read_bytes() for path in readable if path.stat().st_size <= _MAX_BYTES}
+    return {str(path): start_of(path) for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)}
 
 
 async def _read_project(ctx: Context, agent: Agent) -> AsyncIterator[tuple[str, bytes]]:
@@ -59,7 +65,7 @@ async def _read_project(ctx: Context, agent: Agent) -> AsyncIterator[tuple[str, 
         for name in names[:_MAX_FILES]:
             try:
                 path = await files.resolve(f"{folder}/{name}")
-                if inside(path, [files.policy.workspace]) and (loaded := await files.load(path, _MAX_BYTES)):
+                if inside(path, [files.policy.workspace]) and (loaded := await files.load(path, _MAX_BYTES + 1)):
                     yield f"{folder}/{name}", loaded.data
             except ToolError:  # A secret, or not a file: not a preset.
                 continue
