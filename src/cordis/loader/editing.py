@@ -1,17 +1,22 @@
 """Changing a YAML file that people also edit: locked, atomic, and with their comments kept. This blocks."""
 
+import codecs
 import io
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
-from cordis.errors import ConfigError
+from cordis.errors import ConfigError, describe
 from cordis.loader.documents import Document
 from cordis.loader.tree import RowChange
+
+_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def edit(path: Path, change: Callable[[Any], Any], check: Callable[[Document], object] = lambda new: None) -> None:
@@ -24,7 +29,7 @@ def edit(path: Path, change: Callable[[Any], Any], check: Callable[[Document], o
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{path.name}.lock")):
             old = path.read_bytes() if path.exists() else b""
-            new = _changed(old, Document(path, old).value is None, change)
+            new = _changed(Document(path, old), change)
             check(Document(path, new))
             _replace(path, new)
     except OSError as error:
@@ -34,7 +39,7 @@ def edit(path: Path, change: Callable[[Any], Any], check: Callable[[Document], o
 def preview(path: Path, change: Callable[[Any], Any]) -> bytes:
     """What `edit` would write."""
     old = Document.read(path) if path.exists() else Document(path, b"")
-    return _changed(old.source, old.value is None, change)
+    return _changed(old, change)
 
 
 def record(path: Path, change: RowChange) -> None:
@@ -58,22 +63,37 @@ def _entries(data: Any) -> Iterator[Any]:
         yield from _entries(entry.get("config") if entry.get("group") else entry.get("insert"))
 
 
-def _changed(source: bytes, is_empty: bool, change: Callable[[Any], Any]) -> bytes:
+def _changed(old: Document, change: Callable[[Any], Any]) -> bytes:
+    """It keeps the file's encoding, byte order mark and line ending."""
+    codec = _WIDE.get(old.source[:2], "utf-8")
+    saved = old.source.decode(codec, "replace")
+    mark, ending = "\ufeff" * saved.startswith("\ufeff"), re.search(r"\r\n?|\n", saved)
+    text = re.sub(r"\r\n?", "\n", saved.removeprefix(mark))
     yaml = YAML()
     yaml.preserve_quotes = True
     yaml.width = 4096
-    output = io.BytesIO()
-    if is_empty:  # The file's comments have no data to hang on.
-        output.writelines(line + b"\n" for line in source.splitlines() if b"#" in line)
-    yaml.dump(change(None if is_empty else yaml.load(source)), output)
-    return output.getvalue()
+    output = io.StringIO(newline=ending[0] if ending else "\n")
+    output.write(mark)
+    if old.value is None:  # The file's comments have no data to hang on.
+        output.writelines(f"{line}\n" for line in text.split("\n") if "#" in line)
+    try:
+        data = None if old.value is None else yaml.load(text)
+    except (YAMLError, ValueError) as error:  # This library is stricter, as about text that looks like a date.
+        cause = " ".join(describe(error).split())
+        raise ConfigError(f"{old.path}: cannot be rewritten, so make the change by hand. {cause}") from None
+    yaml.dump(change(data), output)
+    return output.getvalue().encode(codec)
 
 
 def _replace(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{path.name}.new")
-    mode = path.stat().st_mode & 0o777 if path.exists() else 0o600
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            draft.chmod(path.stat().st_mode & 0o777)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -37,11 +37,20 @@ def evaluate(value: Any, names: Mapping[str, object], path: tuple[str | int, ...
         case [name, "==" | "!=" as operator, text] if name in names and text[0:1] == text[-1:] == '"':
             if text[1:-1].isalnum():
                 return (names[name] == text[1:-1]) == (operator == "==")
-    from simpleeval import EvalWithCompoundTypes
+    import ast
+
+    from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes
 
     functions = {"int": int, "float": float, "str": str, "bool": bool}
+    evaluator = EvalWithCompoundTypes(DEFAULT_OPERATORS | {ast.Pow: _power}, functions, dict(names))
     try:
-        return EvalWithCompoundTypes(names=dict(names), functions=functions).eval(value.source)
+        # Left to itself, the library would take `platform = "x"` for "x", which is true.
+        return evaluator.eval(value.source, ast.parse(value.source.strip(), "!expr", "eval").body)
     except Exception as error:
-        message = f"!expr {value.source} failed: {describe(error)}. It can use: {', '.join(names)}."
+        message = f"!expr {value.source[:200]} failed: {describe(error)[:300]}. It can use: {', '.join(names)}."
         raise ConfigError(message, path) from None
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    float(base) ** exponent  # It overflows at once where whole numbers would take minutes.
+    return base**exponent

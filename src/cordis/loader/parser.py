@@ -8,11 +8,11 @@ from typing import Any
 import yaml
 
 from cordis.errors import ConfigError
+from cordis.loader.documents import MAX_BYTES
 from cordis.loader.expressions import Expression
 
-MAX_DEPTH = 64
-#: Counted with aliases expanded.
-MAX_VALUES = 500_000
+#: These and `MAX_BYTES` are counted with aliases expanded.
+MAX_DEPTH, MAX_VALUES = 64, 500_000
 
 #: The keys and indexes that lead to a value.
 KeyPath = tuple[str | int, ...]
@@ -37,8 +37,9 @@ class Parser:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lines: dict[KeyPath, int] = {}
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = 0
+        #: Each with the values, characters and levels that it holds.
+        self._anchors: dict[str, tuple[Any, int, int, int]] = {}
+        self._values = self._characters = self._deepest = 0
 
     def parse(self, source: bytes) -> Any:
         events = yaml.parse(source, yaml.CBaseLoader)
@@ -61,14 +62,14 @@ class Parser:
 
     def _value(self, event: Any, events: Iterator[Any], path: KeyPath) -> Any:
         self.lines.setdefault(path, _line(event))
-        before = self._values
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"*{event.anchor} names no earlier anchor; quote text that starts with *.")
-            value, size = self._anchors[event.anchor]
-            self._count(event, size, path)
+            value, values, characters, levels = self._anchors[event.anchor]
+            self._count(event, values, characters, len(path) + levels)
             return value
-        self._count(event, 1, path)
+        values, characters, deepest, self._deepest = self._values, self._characters, self._deepest, 0
+        self._count(event, 1, len(getattr(event, "value", "")), len(path))
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event)
         elif event.tag:
@@ -80,11 +81,14 @@ class Parser:
         else:
             value = self._mapping(events, path)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._values - before
+            held = self._values - values, self._characters - characters, self._deepest - len(path)
+            self._anchors[event.anchor] = value, *held
+        self._deepest = max(self._deepest, deepest)
         return value
 
     def _mapping(self, events: Iterator[Any], path: KeyPath) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
         while not isinstance(key := next(events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
                 raise self._error(key, "a key must be plain text; quote text that starts with {.")
@@ -92,8 +96,18 @@ class Parser:
             if key.value in mapping:
                 raise self._error(key, f"the key '{key.value}' is already set on line {self.lines[place]}.")
             self.lines[place] = _line(key)
+            self._characters += len(key.value)
             mapping[key.value] = self._value(next(events), events, place)
-        return mapping
+            if key.value == "<<" and not key.style:
+                inherited = self._merged(key, mapping.pop("<<")) | inherited
+        return inherited | mapping if inherited else mapping
+
+    def _merged(self, key: Any, value: Any) -> dict[str, Any]:
+        """Of several mappings, the first to set a key holds."""
+        sources = value if isinstance(value, list) else [value]
+        if not all(isinstance(source, dict) for source in sources):
+            raise self._error(key, "<< takes a mapping, or a list of them.")
+        return {name: item for source in reversed(sources) for name, item in source.items()}
 
     def _scalar(self, event: yaml.ScalarEvent) -> Any:
         text = event.value
@@ -107,10 +121,14 @@ class Parser:
             return int(text, 0) if number["based"] else int(text) if number["whole"] else float(text)
         return _CONSTANTS.get(text, text)
 
-    def _count(self, event: Any, values: int, path: KeyPath) -> None:
+    def _count(self, event: Any, values: int, characters: int, depth: int) -> None:
         self._values += values
-        if len(path) > MAX_DEPTH or self._values > MAX_VALUES:
+        self._characters += characters
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH or self._values > MAX_VALUES:
             raise self._error(event, f"past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values.")
+        if self._characters > MAX_BYTES:
+            raise self._error(event, f"past the limit of {MAX_BYTES >> 20} MB, with its aliases spelt out.")
 
     def _error(self, event: Any, message: str) -> ConfigError:
         return ConfigError(f"{self.path}:{_line(event)}: {message}")

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from cordis import ConfigError
 from cordis.loader import Document
 from cordis.loader.documents import Memo
-from cordis.loader.expressions import Expression
+from cordis.loader.editing import edit, with_field
+from cordis.loader.expressions import Expression, evaluate
 
 
 def parse(source):
@@ -41,6 +42,9 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, newline):
         ("a: &a [*a]", "names no earlier anchor"),
         ("- " * 100_000, "limit of 64 levels"),
         ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "500,000 values"),
+        ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)), "f.yml:65: .*64 levels"),
+        (f"[&a {'x' * 10_000}{', *a' * 999}]", "4 MB, with its aliases"),
+        ("<<: 1", "<< takes a mapping"),
         ("#" * (5 << 20), "limit of 4 MB"),
     ],
     ids=lambda value: str(value)[:20],
@@ -48,6 +52,36 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, newline):
 def test_a_mistake_names_its_line(source, message):
     with pytest.raises(ConfigError, match=message):
         parse(source)
+
+
+def test_a_mapping_can_be_merged_into_another():
+    source = "[&a {x: 1, y: 1}, &b {y: 2, z: 2}, {x: 3, <<: [*a, *b]}, {'<<': *a}]"
+    assert parse(source).value[2:] == [{"x": 3, "y": 1, "z": 2}, {"<<": {"x": 1, "y": 1}}]
+
+
+@pytest.mark.parametrize("source", ["platform = 'x'", "1; 2", "4000000 ** 4000000", "(" * 9999])
+def test_an_expression_that_is_wrong_or_endless_is_refused(source):
+    with pytest.raises(ConfigError, match=r"^!expr .{1,200} failed"):
+        evaluate(Expression(source), {"platform": "linux"})
+    assert evaluate(Expression(" 2 ** 20"), {}) == 1 << 20
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("before", ["# 注释\n", "# 注释\n- id: a  # Mine.\n\n  text: |\n    one\n    two\n"])
+def test_an_edit_keeps_how_the_file_was_saved(tmp_path, encoding, newline, before):
+    (path := tmp_path / "f.yml").write_text(before, encoding, newline=newline)
+    path.chmod(0o664)
+    edit(path, lambda data: with_field(data, "b", "disabled", True))
+    assert path.read_bytes() == f"{before}- id: b\n  disabled: true\n".replace("\n", newline).encode(encoding)
+    assert path.stat().st_mode & 0o777 == 0o664
+
+
+def test_a_file_that_cannot_be_rewritten_is_left_alone(tmp_path):
+    (path := tmp_path / "f.yml").write_text("version: 2027-13-45\n")
+    with pytest.raises(ConfigError, match="make the change by hand"):
+        edit(path, lambda data: data)
+    assert path.read_text() == "version: 2027-13-45\n"
 
 
 words = st.text(st.characters(codec="ascii"), max_size=8)
