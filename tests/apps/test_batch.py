@@ -90,7 +90,7 @@ def test_every_bad_line_is_named_before_anything_starts(batch, cli):
     )
     assert (done.returncode, cli.model.exchanges) == (2, [])
     for complaint in (
-        ":3: not JSON",
+        ":3: it is not JSON",
         ":5: the id 'a' is already used on line 1",
         ":7: an id",
         "Did you mean 'prompt'?",

@@ -2,14 +2,14 @@
 
 import asyncio
 import itertools
-import json
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from cordis import ConfigError, Context, CordisError, describe, did_you_mean
 from cordis.config import convert
 from cordis.errors import log
-from dsh.core.data import Json, clean, encode
+from dsh.core.data import Json, encode
+from dsh.core.json_input import parse_json
 from dsh.core.stdio import MAX_LINE_BYTES, Stdio
 
 P = TypeVar("P")
@@ -120,8 +120,8 @@ def _parse(line: bytes | None) -> Json:
     if line is None:
         raise RpcError(f"a frame is past the limit of {MAX_LINE_BYTES >> 20} MB.", INVALID_REQUEST)
     try:
-        frame = clean(json.loads(line))
-    except (ValueError, RecursionError) as error:
+        frame = parse_json(line)
+    except ValueError as error:
         raise RpcError(f"a frame is not JSON: {error}", PARSE_ERROR) from None
     if not isinstance(frame, dict):
         raise RpcError("a frame is one JSON object; batches are not supported.", INVALID_REQUEST)

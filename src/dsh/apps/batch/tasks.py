@@ -1,6 +1,5 @@
 """The list of tasks. All of it is checked before anything starts."""
 
-import json
 import os
 import re
 from pathlib import Path
@@ -11,9 +10,12 @@ from msgspec.structs import replace
 
 from cordis import ConfigError, Options
 from cordis.config import convert
-from dsh.core.data import clean
+from dsh.core.json_input import parse_typed_json
 from dsh.launch import UsageError
 from dsh.safety.limits import Budget
+from dsh.world.fs.text import Encoding, with_plain_endings
+
+MAX_BYTES = 100_000_000
 
 
 class Task(Options):
@@ -30,12 +32,8 @@ class Task(Options):
 
 def read_tasks(path: Path, *, local: bool) -> list[Task]:
     """Paths are relative to the file. With `local`, each workspace has to be on this machine."""
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except (OSError, UnicodeDecodeError) as error:
-        raise UsageError(f"{path} cannot be read as UTF-8 text: {error}") from None
     tasks, line_of, problems = [], dict[str, int](), []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(_lines(path), 1):
         try:
             if line.strip():
                 tasks.append(task := _task(line, path.absolute().parent, local))
@@ -49,11 +47,23 @@ def read_tasks(path: Path, *, local: bool) -> list[Task]:
     return tasks
 
 
+def _lines(path: Path) -> list[str]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise UsageError(f"{path} is past the limit of {MAX_BYTES // 10**6} MB. Split it.")
+        encoding = Encoding.of(data)
+        return with_plain_endings(data[len(encoding.mark) :].decode(encoding.codec)).split("\n")
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(f"{path} cannot be read as UTF-8 text: {error}") from None
+
+
 def _task(line: str, folder: Path, local: bool) -> Task:
     try:
-        task = convert(clean(json.loads(line)), Task)
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"not JSON ({getattr(error, 'msg', 'too deep')}). Write one object on each line.") from None
+        task = convert(parse_typed_json(line), Task)
+    except ValueError as error:
+        raise ConfigError(f"{error}. Write one object on each line.") from None
     if not re.fullmatch(r"\w[\w.+@-]{0,79}", str(task.id)):
         raise ConfigError("an id has up to 80 letters, digits and . _ + @ -, since it names files.")
     if "\0" in f"{task.workspace}{task.repository}{task.revision}{task.check}":

@@ -1,6 +1,5 @@
 """One call's passage through the stages: admit, execute, finish. A failure anywhere becomes its result."""
 
-import json
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, TypeVar
@@ -10,7 +9,8 @@ from msgspec.structs import replace
 from cordis import Entry, Next, Waterfall, describe, did_you_mean
 from cordis.errors import log
 from dsh.core.agent import Agent
-from dsh.core.data import Json, clean, encode
+from dsh.core.data import Json, encode
+from dsh.core.json_input import parse_json
 from dsh.core.llm import Text, ToolCall, ToolMessage
 from dsh.core.session import SessionError
 from dsh.core.session.events import TOOL_CALL, TOOL_RESULT, TOOL_REWRITE, CallBegan, CallRewritten, ToolAnswered
@@ -192,13 +192,12 @@ class Passage:
 
 def _parse(text: str) -> Json:
     try:
-        arguments = json.loads(text.strip() or "{}", strict=False)
-    except (ValueError, RecursionError) as error:
+        arguments = parse_json(text.strip() or "{}", strict=False)
+    except ValueError as error:
         raise ToolError(f"the arguments are not valid JSON: {error}", "INVALID_ARGUMENTS") from None
     if not isinstance(arguments, dict):
         raise ToolError("the arguments must be a JSON object.", "INVALID_ARGUMENTS")
-    cleaned: Json = clean(arguments)
-    return cleaned
+    return arguments
 
 
 def _with_arguments(call: Call, arguments: Json) -> Call:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cordis import did_you_mean
+from dsh.core.json_input import parse_typed_json
 from dsh.features.hooks import Dialect, Hook, HookFile
 from dsh.features.hooks.matching import matches_name
 from dsh.safety.sandbox import inside
@@ -92,23 +93,21 @@ def parse(path: str, origin: Origin, dialect: Dialect, data: bytes) -> HookFile:
 
 
 def _decode(path: str, data: bytes) -> object:
+    if not path.endswith(".toml"):
+        return parse_typed_json(data)
+    import tomllib
+
     encoding = Encoding.of(data)
-    text = data[len(encoding.mark) :].decode(encoding.codec)
-    if path.endswith(".toml"):
-        import tomllib
-
-        return tomllib.loads(text)
-    import json  # Its errors give the line.
-
-    return json.loads(text if text.strip() else "{}")
+    return tomllib.loads(data[len(encoding.mark) :].decode(encoding.codec))
 
 
 def _add_group(file: HookFile, event: str, dialect: Dialect, written: object) -> None:
     try:
         group = msgspec.convert(written, _Group)
         matches_name(matcher := group.matcher or "", [""])
-    except (msgspec.ValidationError, re.error) as error:
-        cause = f"its matcher is not a regular expression: {error}" if isinstance(error, re.error) else error
+    except (msgspec.ValidationError, re.error, OverflowError, RecursionError, ValueError) as error:
+        is_shape = isinstance(error, msgspec.ValidationError)
+        cause = error if is_shape else f"its matcher is not a regular expression: {error}"
         file.problems.append(f"a group of {event} hooks is skipped: {cause}.")
         return
     for entry in group.hooks:

@@ -1,6 +1,5 @@
 """The `mcpServers` files of the home and of a project."""
 
-import json
 import posixpath
 import re
 import shlex
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from cordis import Context, CordisError
 from cordis.config import convert
 from dsh.core.data import Json, encode
+from dsh.core.json_input import parse_typed_json
 from dsh.core.ui import Card, TextCard
 from dsh.features.mcp import HOME_FILE, PROJECT_FILE, McpError, ServerConfig, Source
 from dsh.features.mcp.report import unknown
@@ -124,9 +124,9 @@ def declare(name: str, source: Source, config: ServerConfig, workspace: str) -> 
 
 def _entries(data: bytes) -> Json:
     try:
-        document = json.loads(data) if data.strip(b"\xef\xbb\xbf \t\r\n") else {}
-    except (ValueError, RecursionError) as error:
-        raise McpError(f"it is not JSON: {error}.") from None
+        document = parse_typed_json(data)
+    except ValueError as error:
+        raise McpError(f"{error}.") from None
     if document == {}:
         return {}
     if not isinstance(document, dict) or not isinstance(entries := document.get("mcpServers"), dict):

@@ -3,6 +3,8 @@
 from dsh.core.llm import ModelError
 
 MAX_EVENT_BYTES = 32 * 1024 * 1024
+#: With an event for each token, the longest reply of any model takes about half of this.
+MAX_STREAM_BYTES = 256 * 1024 * 1024
 
 
 class Splitter:
@@ -12,10 +14,13 @@ class Splitter:
         self._limit = limit
         self._unfinished = bytearray()
         self._data: list[bytes] = []
-        self._held = 0
+        self._held = self._total = 0
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The events that `chunk` completes."""
+        self._total += len(chunk)
+        if self._total > MAX_STREAM_BYTES:
+            raise ModelError("invalid", f"the reply is over the limit of {MAX_STREAM_BYTES >> 20} MiB")
         *lines, rest = chunk.split(b"\n")
         if lines and self._unfinished:
             lines[0] = bytes(self._unfinished) + lines[0]
