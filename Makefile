@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test bench lint format reference
+.PHONY: run test bench compare lint format reference
 
 # make's own variables must not reach the commands that the agent runs.
 run: .venv/.run
@@ -11,7 +11,10 @@ test: lint
 	$(BIN)/pytest -q -n auto -rs $(ARGS)
 
 bench: .venv/.dev
-	$(BIN)/python benchmarks/compare.py $(ARGS)
+	@PYTHONPATH=benchmarks:tests $(BIN)/python -m suite $(ARGS)
+
+compare: .venv/.dev
+	@$(BIN)/python benchmarks/compare.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
