@@ -154,6 +154,15 @@ async def test_a_preset_sets_prompt_model_and_tools(app, workspace):
     assert len(run.notices) == 1
 
 
+async def test_presets_are_found_up_to_the_root_and_the_nearest_wins(app, workspace):
+    (workspace / ".git").mkdir()
+    for folder, name, description in (("", "far", "Far."), ("", "both", "Outer."), ("sub", "both", "Inner.")):
+        (workspace / folder / ".dsh/agents").mkdir(parents=True, exist_ok=True)
+        (workspace / folder / f".dsh/agents/{name}.md").write_text(f"---\ndescription: {description}\n---\nWork.")
+    offered = (await app.run(DONE, agent=await app.new_agent(workspace / "sub"))).requests[0].raw
+    assert (b"far: Far." in offered, b"both: Inner." in offered, b"Outer." in offered) == (True, True, False)
+
+
 async def test_a_preset_that_is_too_large_is_named_and_not_cut(app, workspace, home):
     for folder in (workspace / ".dsh/agents", home / "agents"):
         folder.mkdir(parents=True)

@@ -15,8 +15,9 @@ from dsh.launch import HOST
 from dsh.safety.sandbox import MODES, SANDBOX, inside
 from dsh.world.fs import FS
 from dsh.world.fs.access import Files
+from dsh.world.fs.project import look_for
 
-_PROJECT_FOLDERS = (".claude/agents", ".dsh/agents")
+_PROJECT_FOLDERS = (".dsh/agents", ".claude/agents")
 _MAX_BYTES, _MAX_FILES = 100_000, 200
 #: Claude Code's names for tools, where they are not ours in another case.
 _TOOL_NAMES = {"task": "subagent", "agent": "subagent", "multi_edit": "edit", "ls": "read", "l_s": "read"}
@@ -59,13 +60,15 @@ def _read_own(folders: list[Path]) -> dict[str, bytes]:
 
 async def _read_project(ctx: Context, agent: Agent) -> AsyncIterator[tuple[str, bytes]]:
     files = Files(ctx[FS], await ctx[SANDBOX].policy(agent))
-    folders = [posixpath.join(files.policy.workspace, name) for name in _PROJECT_FOLDERS]
-    for folder, entries in (await ctx[FS].glance(folders, [])).entries.items():
+    project = await look_for(ctx[FS], files.policy.workspace, _PROJECT_FOLDERS, files.policy.user_home)
+    if not project.paths:
+        return
+    for folder, entries in (await ctx[FS].glance(project.paths[::-1], [])).entries.items():  # The nearest wins.
         names = sorted(name for name in entries if name.endswith(".md")) if isinstance(entries, dict) else []
         for name in names[:_MAX_FILES]:
             try:
                 path = await files.resolve(f"{folder}/{name}")
-                if inside(path, [files.policy.workspace]) and (loaded := await files.load(path, _MAX_BYTES + 1)):
+                if inside(path, [project.root]) and (loaded := await files.load(path, _MAX_BYTES + 1)):
                     yield f"{folder}/{name}", loaded.data
             except ToolError:  # A secret, or not a file: not a preset.
                 continue
