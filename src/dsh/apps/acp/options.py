@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from cordis import Context
-from dsh.core.agent import Agent
+from dsh.core.agent import Agent, model_of
 from dsh.core.commands import COMMANDS
 from dsh.core.data import Json
 from dsh.core.llm import LLM, ModelChoice, ModelError
@@ -35,7 +35,7 @@ class Pickers:
 
     @property
     def model(self) -> ModelChoice:
-        return self._agent.session.last(MODEL_CHOICE) or self._ctx[LLM].choose()
+        return model_of(self._agent, self._ctx[LLM])
 
     def modes(self) -> Json:
         modes = [{"id": key, "name": name, "description": about} for key, (name, about) in self._modes().items()]

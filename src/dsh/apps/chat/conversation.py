@@ -17,7 +17,7 @@ from dsh.apps.chat.items import failure
 from dsh.apps.chat.shell import run_shell
 from dsh.apps.chat.terminal import Client, Completion, Sent, Terminal
 from dsh.apps.chat.view import View
-from dsh.core.agent import AGENT_STATUS, INBOX_SPLICED, Agent
+from dsh.core.agent import AGENT_STATUS, INBOX_SPLICED, Agent, model_of
 from dsh.core.agent.opening import Opening, open_agent, working_folder
 from dsh.core.agent.options import opening_of
 from dsh.core.commands import COMMANDS, Command, Output
@@ -114,7 +114,7 @@ class Conversation(Client):
 
     @property
     def _model(self) -> ModelChoice:
-        return self._agent.session.last(MODEL_CHOICE) or self._ctx[LLM].choose()
+        return model_of(self._agent, self._ctx[LLM])
 
     async def _attend_to(self, sent: Sent) -> None:
         """In a task of its own, so that Esc can stop it."""

@@ -11,7 +11,7 @@ from cordis.errors import log
 from dsh.apps.headless.json_lines import JsonLines
 from dsh.apps.headless.options import parse, read_task
 from dsh.apps.headless.refusals import Refusal, watch_refusals
-from dsh.core.agent import Agent, finished
+from dsh.core.agent import Agent, finished, model_of
 from dsh.core.agent.opening import NEEDS, last_answer, open_agent
 from dsh.core.agent.options import opening_of
 from dsh.core.commands import COMMANDS, Output, UnknownCommandError
@@ -19,7 +19,6 @@ from dsh.core.data import encode
 from dsh.core.llm import LLM, ModelError
 from dsh.core.session import SessionError
 from dsh.core.session.events import (
-    MODEL_CHOICE,
     NOTICE,
     EndReason,
 )
@@ -58,7 +57,7 @@ async def run(ctx: Context) -> int:
         agent.followup(task)  # Stored before the session's id is printed.
     output = JsonLines(agent) if options.json else None
     if not output:
-        model = agent.session.last(MODEL_CHOICE) or ctx[LLM].choose()
+        model = model_of(agent, ctx[LLM])
         Progress(agent.ctx).line(f"session {agent.id} · {model} · {ctx[SANDBOX].mode(agent)}", "dim")
     said = Output()
     try:

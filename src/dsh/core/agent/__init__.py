@@ -12,14 +12,14 @@ import msgspec
 from cordis import Context, Effect, Emit, Key, Parallel, Serial, Waterfall
 from dsh.core.agent.agent import Agent, Input, Loop, Status, Step, Turn
 from dsh.core.agent.inbox import INBOX_SPLICED, Inbox, Lane, Splice
-from dsh.core.llm import Header, ModelChoice, ModelError, UserMessage
+from dsh.core.llm import Header, Llm, ModelChoice, ModelError, UserMessage
 from dsh.core.session import Session
-from dsh.core.session.events import EndReason
+from dsh.core.session.events import MODEL_CHOICE, EndReason
 
 __all__ = [
     "AGENTS", "AGENT_CANCELLED", "AGENT_CREATED", "AGENT_REQUEST", "AGENT_STATUS", "AWAIT_WORK", "INBOX_SPLICED",
     "PRE_STEP", "REQUEST_ERROR", "TURN_ENDING", "TURN_STOPPING", "Agent", "Agents", "Failure", "Inbox", "Input", "Lane",
-    "Loop", "Proposal", "Reject", "Splice", "Status", "Step", "Turn", "finished",
+    "Loop", "Proposal", "Reject", "Splice", "Status", "Step", "Turn", "finished", "model_of",
 ]  # fmt: skip
 
 
@@ -84,6 +84,11 @@ TURN_ENDING: Parallel[Turn] = Parallel("agent/turn-ending")
 AGENT_CANCELLED: Emit[Agent] = Emit("agent/cancelled")
 #: If something that will wake the agent is under way, wait for it and return True. See `finished`.
 AWAIT_WORK: Serial[Agent, bool] = Serial("agent/await-work")
+
+
+def model_of(agent: Agent, llm: Llm) -> ModelChoice:
+    """The one that was chosen for the session, else the default as it now stands."""
+    return agent.session.last(MODEL_CHOICE) or llm.choose()
 
 
 async def finished(agent: Agent) -> EndReason | None:

@@ -17,6 +17,7 @@ from dsh.core.agent import (
     Reject,
     Step,
     Turn,
+    model_of,
 )
 from dsh.core.agent.streaming import ChunkWriter
 from dsh.core.data import new_id
@@ -36,7 +37,6 @@ from dsh.core.prompt import PROMPT
 from dsh.core.session import Session
 from dsh.core.session.events import (
     ASSISTANT_MESSAGE,
-    MODEL_CHOICE,
     REQUEST_HEADER,
     STEP_END,
     STEP_START,
@@ -93,7 +93,7 @@ class Steps:
         claimed = agent.inbox.waiting("next-step")
         if step.number == 1:
             claimed += agent.inbox.waiting("next-turn")[:1]
-        model = model or agent.session.last(MODEL_CHOICE) or self._llm.choose()
+        model = model or model_of(agent, self._llm)
         proposal = Proposal(step, claimed, Header(model, await self._prompt.system(agent), self._tools.schemas(agent)))
 
         entering = await agent.ctx.waterfall(PRE_STEP, proposal, list(claimed))

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from cordis import Context, CordisError
-from dsh.core.agent import Agent
+from dsh.core.agent import Agent, model_of
 from dsh.core.commands import COMMANDS, Command
-from dsh.core.llm import LLM, ModelChoice
+from dsh.core.llm import LLM
 from dsh.core.session.events import MODEL_CHOICE
 from dsh.safety.sandbox import MODES, SANDBOX
 
@@ -17,9 +17,6 @@ EFFORTS = ("default", "none", "low", "medium", "high", "max")
 def apply(ctx: Context) -> None:
     llm, sandbox = ctx[LLM], ctx[SANDBOX]
 
-    def current(agent: Agent) -> ModelChoice:
-        return agent.session.last(MODEL_CHOICE) or llm.choose()
-
     def models(agent: Agent) -> list[str]:
         return [f"{name}/{model}" for name, provider in llm.providers().items() for model in provider.models]
 
@@ -27,12 +24,14 @@ def apply(ctx: Context) -> None:
         if spec:
             llm.check(choice := llm.choose(spec))
             agent.session.append(MODEL_CHOICE, choice)
-        return f"Model: {current(agent)}"
+        return f"Model: {model_of(agent, llm)}"
 
     async def effort(agent: Agent, level: str) -> str:
         if level:
-            agent.session.append(MODEL_CHOICE, replace(current(agent), effort=None if level == "default" else level))
-        return f"Effort: {current(agent).effort or 'default'}"
+            agent.session.append(
+                MODEL_CHOICE, replace(model_of(agent, llm), effort=None if level == "default" else level)
+            )
+        return f"Effort: {model_of(agent, llm).effort or 'default'}"
 
     async def permission(agent: Agent, mode: str) -> str:
         if mode in MODES:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from cordis import Context
 from dsh.features.checkpoints import CheckpointError
-from dsh.world.subprocess import SUBPROCESS, Command, Output, Process
+from dsh.world.subprocess import SUBPROCESS, Command, Process
+from dsh.world.subprocess.reading import Kept
 
 _SETTINGS = ("core.hooksPath=/dev/null", "core.protectNTFS=false", "core.bare=false", "index.skipHash=true")
 _MAX_OUTPUT = 256_000_000
@@ -43,21 +44,20 @@ class Git:
         env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         argv = [self.program, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
         process = await subprocess.spawn(self._ctx, Command(argv, self._workspace, env, stdin=bool(feed)))
-        streams = [asyncio.ensure_future(_all_of(stream)) for stream in (process.stdout, process.stderr)]
+        output, warnings = Kept(_MAX_OUTPUT), Kept(_MAX_OUTPUT)
         try:
             async with asyncio.timeout(seconds):
-                await _feed(process, feed)
-                output, warnings = await streams[0], await streams[1]
+                await asyncio.gather(_feed(process, feed), output.drain(process.stdout), warnings.drain(process.stderr))
                 ended = await process.wait()
         except TimeoutError:
             raise TooLargeError(f"git took more than {seconds:g} s over the workspace") from None
         finally:
-            for stream in streams:
-                stream.cancel()
             await process.stop()
         if ended.code != 0:
-            raise CheckpointError(f"git failed: {warnings[-500:].decode(errors='replace').strip() or ended}")
-        return output, warnings
+            raise CheckpointError(f"git failed: {warnings.text[-500:] or ended}")
+        if _MAX_OUTPUT in (len(output.data), len(warnings.data)):
+            raise TooLargeError("the workspace has too many files")
+        return bytes(output.data), bytes(warnings.data)
 
 
 async def _feed(process: Process, data: bytes) -> None:
@@ -67,15 +67,6 @@ async def _feed(process: Process, data: bytes) -> None:
         except OSError:  # It has exited, and says why.
             return
         process.close_stdin()
-
-
-async def _all_of(stream: Output) -> bytes:
-    data = bytearray()
-    while chunk := await stream.read(1 << 18):
-        data += chunk
-        if len(data) > _MAX_OUTPUT:
-            raise TooLargeError("the workspace has too many files")
-    return bytes(data)
 
 
 def to_text(raw: bytes) -> str:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from cordis import Context, CordisError, Next
-from dsh.core.agent import PRE_STEP, REQUEST_ERROR, Agent, Failure, Proposal, Reject, Step, Turn
+from dsh.core.agent import PRE_STEP, REQUEST_ERROR, Agent, Failure, Proposal, Reject, Step, Turn, model_of
 from dsh.core.commands import COMMANDS, Command, Output
-from dsh.core.llm import LLM, Header, ModelChoice, UserMessage
+from dsh.core.llm import LLM, Header, UserMessage
 from dsh.core.prompt import PROMPT
-from dsh.core.session.events import MODEL_CHOICE, REQUEST_HEADER, TURN_START, TurnStart
+from dsh.core.session.events import REQUEST_HEADER, TURN_START, TurnStart
 from dsh.core.tools import TOOLS
 from dsh.features.compaction import COMPACTION, Ended, Fill
 from dsh.features.compaction.config import Config
@@ -35,7 +35,7 @@ class CompactionService:
 
     def fill(self, agent: Agent) -> Fill:
         tokens = Meter.of(agent).tokens(agent.session.last(REQUEST_HEADER))
-        return Fill(tokens, self._llm.describe(self._model(agent)).context_window)
+        return Fill(tokens, self._llm.describe(model_of(agent, self._llm)).context_window)
 
     def breakdown(self, agent: Agent) -> dict[str, int]:
         from dsh.features.compaction.report import breakdown
@@ -48,11 +48,11 @@ class CompactionService:
         session = agent.session
         async with Meter.of(agent).lock:
             header = session.last(REQUEST_HEADER) or Header(
-                self._model(agent), await self._ctx[PROMPT].system(agent), self._ctx[TOOLS].schemas(agent)
+                model_of(agent, self._llm), await self._ctx[PROMPT].system(agent), self._ctx[TOOLS].schemas(agent)
             )
             # Retries and the fallback model expect a step; this one is never logged.
             step = Step(Turn(agent, (session.last(TURN_START) or TurnStart(0)).turn), 1)
-            return await self._compactor(step, replace(header, model=self._model(agent))).by_hand(focus)
+            return await self._compactor(step, replace(header, model=model_of(agent, self._llm))).by_hand(focus)
 
     async def before_step(self, proposal: Proposal, next: Next[Entering]) -> Entering:
         entering, step, header = await next(), proposal.step, proposal.header
@@ -93,9 +93,6 @@ class CompactionService:
         from dsh.features.compaction.report import context
 
         return context(self.fill(agent), self.breakdown(agent), self._config.threshold)
-
-    def _model(self, agent: Agent) -> ModelChoice:
-        return agent.session.last(MODEL_CHOICE) or self._llm.choose()
 
     def _compactor(self, step: Step, header: Header) -> Compactor:
         from dsh.features.compaction.compactor import Compactor

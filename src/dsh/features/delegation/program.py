@@ -13,6 +13,7 @@ from dsh.core.rpc import NO_SUCH_METHOD
 from dsh.core.stdio import MAX_LINE_BYTES
 from dsh.world.shell.commands import how_it_ended
 from dsh.world.subprocess import Process
+from dsh.world.subprocess.reading import Kept, LineTooLongError, lines
 
 #: Seconds that a program gets to store its conversation, after a turn that it has finished.
 _SAVING = 3
@@ -27,12 +28,12 @@ class Program:
     def __init__(self, name: str, process: Process) -> None:
         self.name = name
         self._process = process
-        self._buffer = bytearray()
-        self._complaints = b""
+        self._lines = lines(process.stdout, MAX_LINE_BYTES)
+        self._stderr = Kept(2000, end=True)
         self._ids = itertools.count(1)
 
     async def __aenter__(self) -> Self:
-        self._draining = asyncio.create_task(self._drain_stderr())
+        self._draining = asyncio.create_task(self._stderr.drain(self._process.stderr))
         return self
 
     async def __aexit__(self, error_type: object, *details: object) -> None:
@@ -51,10 +52,16 @@ class Program:
 
     async def receive(self) -> Json:
         """The next object. Other lines, such as a banner, are skipped. Raises `CordisError` if the program ends."""
-        while True:
-            with suppress(ValueError, RecursionError):
-                if isinstance(frame := clean(json.loads(await self._line())), dict):
-                    return frame
+        try:
+            async for line in self._lines:
+                with suppress(ValueError, RecursionError):
+                    if isinstance(frame := clean(json.loads(line)), dict):
+                        return frame
+        except LineTooLongError as error:
+            raise CordisError(f"{self.name} {error}") from None
+        ending = how_it_ended(await self._process.wait())
+        await asyncio.wait([self._draining], timeout=0.2)
+        raise CordisError(f"{self.name} ended early ({ending}). {self._stderr.text}".strip())
 
     async def request(self, method: str, params: Json, handler: Handler) -> Json:
         """A JSON-RPC request. Whatever arrives before its answer goes to `handler`."""
@@ -74,22 +81,3 @@ class Program:
                     {"jsonrpc": "2.0", "id": frame["id"]} | (refusal if result is None else {"result": result})
                 )
         return frame
-
-    async def _line(self) -> bytearray:
-        searched = 0
-        while (end := self._buffer.find(b"\n", searched)) < 0:
-            if (searched := len(self._buffer)) > MAX_LINE_BYTES:
-                raise CordisError(f"{self.name} sent a line past the limit of {MAX_LINE_BYTES >> 20} MB.")
-            if not (data := await self._process.stdout.read(1 << 18)):
-                ending = how_it_ended(await self._process.wait())
-                await asyncio.wait([self._draining], timeout=0.2)
-                complaints = self._complaints.decode(errors="replace").strip()
-                raise CordisError(f"{self.name} ended early ({ending}). {complaints}".strip())
-            self._buffer += data
-        line = self._buffer[:end]
-        del self._buffer[: end + 1]
-        return line
-
-    async def _drain_stderr(self) -> None:
-        while data := await self._process.stderr.read(1 << 18):
-            self._complaints = (self._complaints + data)[-2000:]

@@ -8,7 +8,8 @@ import msgspec
 
 from cordis import Context
 from dsh.features.hooks import Hook
-from dsh.world.subprocess import SUBPROCESS, Command, Output, Process
+from dsh.world.subprocess import SUBPROCESS, Command, Process
+from dsh.world.subprocess.reading import Kept
 
 _MAX_OUTPUT = 8_000_000
 #: Seconds to wait for the end of the output, which a child that is left running can hold open.
@@ -29,8 +30,8 @@ async def run(ctx: Context, hook: Hook, payload: bytes, cwd: str, project: str, 
         process = await ctx[SUBPROCESS].spawn(ctx, Command(_argv(hook, project), cwd, variables, stdin=True))
     except (OSError, ValueError) as error:
         return Finished(mishap=f"could not start: {error}")
-    stdout, stderr = bytearray(), bytearray()
-    chores = [_feed(process, payload), _drain(process.stdout, stdout), _drain(process.stderr, stderr)]
+    stdout, stderr = Kept(_MAX_OUTPUT), Kept(_MAX_OUTPUT)
+    chores = [_feed(process, payload), stdout.drain(process.stdout), stderr.drain(process.stderr)]
     tasks = list(map(asyncio.create_task, chores))
     survivors = []
     try:
@@ -49,9 +50,8 @@ async def run(ctx: Context, hook: Hook, payload: bytes, cwd: str, project: str, 
             task.cancel()
         if not survivors:
             await process.stop()
-    texts = (data.decode("utf-8-sig", "replace").strip() for data in (stdout, stderr))
     return Finished(
-        ended.code, next(texts), next(texts), f"was killed by signal {ended.signal}" if ended.signal else ""
+        ended.code, stdout.text, stderr.text, f"was killed by signal {ended.signal}" if ended.signal else ""
     )
 
 
@@ -67,9 +67,3 @@ async def _feed(process: Process, payload: bytes) -> None:
     with suppress(OSError):  # A hook need not read its input.
         await process.write(payload + b"\n")
         process.close_stdin()
-
-
-async def _drain(stream: Output, kept: bytearray) -> None:
-    with suppress(OSError):
-        while chunk := await stream.read(1 << 16):
-            kept += chunk[: _MAX_OUTPUT - len(kept)]

@@ -13,6 +13,7 @@ from dsh.core.data import Json, encode
 from dsh.core.tools import ToolError
 from dsh.world.shell.commands import stop_gently
 from dsh.world.subprocess import Process
+from dsh.world.subprocess.reading import Kept
 
 MAX_MESSAGE = 64_000_000
 #: The server was busy with a change, and wants to be asked again.
@@ -31,16 +32,17 @@ class Connection:
         self._heard = heard
         self._ids = count(1)
         self._waiting: dict[int, asyncio.Future[Json | None]] = {}
-        self._complaint = b""
+        self._stderr = Kept(500, end=True)
+        self._misbehaviour = ""
 
     async def serve(self) -> None:
         """Until the server ends. Cancelling ends it."""
-        complaints = asyncio.create_task(self._drain_errors())
+        complaints = asyncio.create_task(self._stderr.drain(self._process.stderr))
         try:
             await self._read()
             await asyncio.wait([complaints], timeout=0.2)
         except (ValueError, msgspec.MsgspecError, OSError) as error:
-            self._complaint = f"it sent something that is not the protocol: {error}".encode()
+            self._misbehaviour = f"it sent something that is not the protocol: {error}"
         finally:
             self.dead = True
             for answer in self._waiting.values():
@@ -69,7 +71,7 @@ class Connection:
         try:
             await self._send({"id": number, "method": method, "params": params})
             if self.dead or (reply := await answer) is None:
-                last_words = self._complaint.decode(errors="replace").strip() or "it gave no reason"
+                last_words = self._misbehaviour or self._stderr.text or "it gave no reason"
                 raise DeadError(f"the language server {self.name} ended: {last_words}")
             return reply
         finally:
@@ -104,7 +106,3 @@ class Connection:
             # We hold no settings for it, and make no edits.
             wanted = message["params"]["items"] if message["method"] == "workspace/configuration" else None
             await self._send({"id": message["id"], "result": wanted and [None] * len(wanted)})
-
-    async def _drain_errors(self) -> None:
-        while data := await self._process.stderr.read(1 << 16):
-            self._complaint = (self._complaint + data)[-500:]

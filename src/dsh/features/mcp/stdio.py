@@ -14,9 +14,9 @@ from dsh.features.mcp import McpError, ServerConfig
 from dsh.launch import HOST
 from dsh.world.fs import FS
 from dsh.world.subprocess import SUBPROCESS, Command, Process
+from dsh.world.subprocess.reading import Kept, LineTooLongError, lines
 
-MAX_MESSAGE_BYTES = 64_000_000
-_CHUNK, _KEPT_OF_STDERR = 1 << 18, 600
+MAX_MESSAGE_BYTES = 64 << 20
 
 Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
 
@@ -26,20 +26,21 @@ class Stdio:
         self._ctx, self._config, self._ended = ctx, config, ended
         #: Why it can be heard no more.
         self.ending = ""
-        self._stderr = b""
+        self._stderr = Kept(600, end=True)
 
     @property
     def last_words(self) -> str:
-        words = " ".join(self._stderr.decode(errors="replace").split())
+        words = " ".join(self._stderr.text.split())
         return f" It wrote: {words}" if words else ""
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Streams]:
-        self.ending, self._stderr = "", b""
+        self.ending = ""
+        self._stderr.data.clear()
         process = await self._spawn()
         heard, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         outgoing, said = anyio.create_memory_object_stream[SessionMessage]()
-        pumps = self._read(process, heard), self._write(process, said), self._drain(process)
+        pumps = self._read(process, heard), self._write(process, said), self._stderr.drain(process.stderr)
         tasks = [asyncio.create_task(pump) for pump in pumps]
         with heard, incoming, outgoing, said:
             try:
@@ -66,30 +67,20 @@ class Stdio:
         return str(folder) if await self._ctx[FS].stat(str(folder)) else "/"
 
     async def _read(self, process: Process, heard: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
-        line = bytearray()
         with heard, suppress(anyio.BrokenResourceError):
-            while len(line) <= MAX_MESSAGE_BYTES and (chunk := await process.stdout.read(_CHUNK)):
-                *ends, rest = chunk.split(b"\n")
-                for end in ends:
-                    line += end
+            try:
+                async for line in lines(process.stdout, MAX_MESSAGE_BYTES):
                     with suppress(ValueError):  # Many servers print other things too.
                         await heard.send(SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False)))
-                    line.clear()
-                line += rest
-            too_long = len(line) > MAX_MESSAGE_BYTES
-            self.ending = (
-                f"it sent more than {MAX_MESSAGE_BYTES // 10**6} MB at once." if too_long else await _exit(process)
-            )
+                self.ending = await _exit(process)
+            except LineTooLongError as error:
+                self.ending = f"it {error}"
             self._ended()
 
     async def _write(self, process: Process, said: MemoryObjectReceiveStream[SessionMessage]) -> None:
         async for each in said:
             with suppress(OSError):  # The reader reports that it has gone.
                 await process.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
-
-    async def _drain(self, process: Process) -> None:
-        while chunk := await process.stderr.read(_CHUNK):
-            self._stderr = (self._stderr + chunk)[-_KEPT_OF_STDERR:]
 
 
 async def _exit(process: Process) -> str:

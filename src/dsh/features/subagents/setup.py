@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from cordis import Context, CordisError, Next
-from dsh.core.agent import AGENTS, Agent, Inbox, Loop
+from dsh.core.agent import AGENTS, Agent, Inbox, Loop, model_of
 from dsh.core.data import new_id
 from dsh.core.llm import LLM, ModelChoice, ModelError
 from dsh.core.prompt import PROMPT, Section
@@ -91,4 +91,4 @@ def _model(ctx: Context, parent: Agent, preset: Preset) -> ModelChoice:
             parent.session.notice(f"The subagent '{preset.name}' uses this session's model instead of its own: {error}")
         else:
             return choice
-    return parent.session.last(MODEL_CHOICE) or ctx[LLM].choose()
+    return model_of(parent, ctx[LLM])

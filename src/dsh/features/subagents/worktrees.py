@@ -14,6 +14,7 @@ from dsh.safety.sandbox import SANDBOX
 from dsh.world.fs import FS
 from dsh.world.subprocess import SUBPROCESS, Command
 from dsh.world.subprocess.lookup import find_safe
+from dsh.world.subprocess.reading import Kept
 
 _INERT = ["core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse=false", "protocol.allow=never"]
 
@@ -76,11 +77,9 @@ async def _output(ctx: Context, argv: list[str], cwd: str, env: dict[str, str] |
     inherited = dict.fromkeys(name for name in ctx[SUBPROCESS].environment() if name.startswith("GIT_"))
     process = await ctx[SUBPROCESS].spawn(ctx, Command(argv, cwd, {**inherited, **(env or {})}, merge=True))
     try:
-        output = b""
-        while data := await process.stdout.read(1 << 16):
-            output += data[: max(1_000_000 - len(output), 0)]
+        await (output := Kept(1_000_000)).drain(process.stdout)
         if (await process.wait()).code != 0:
-            raise ToolError(f"a worktree needs a git repository with a commit. git said: {os.fsdecode(output[-500:])}")
+            raise ToolError(f"a worktree needs a git repository with a commit. git said: {output.text[-500:]}")
     finally:
         await process.stop()
-    return os.fsdecode(output).rstrip("\n")
+    return os.fsdecode(bytes(output.data)).rstrip("\n")

@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 from cordis import Context
 from dsh.core.tools import ToolError
 from dsh.world.search import Match
-from dsh.world.subprocess import SUBPROCESS, Command, Output
+from dsh.world.subprocess import SUBPROCESS, Command
+from dsh.world.subprocess.reading import Kept
 
 LINE_BYTES = 2000
 _CHUNK = 1 << 16
@@ -28,7 +29,8 @@ class Engine:
             process = await subprocess.spawn(self.ctx, Command([self.program, *arguments], cwd, env))
         except (OSError, ValueError) as error:
             raise ToolError(f"the search could not start: {error}") from None
-        complaint = self.ctx.spawn(_start_of(process.stderr), "search errors")
+        stderr = Kept(1000)
+        draining = self.ctx.spawn(stderr.drain(process.stderr), "search errors")
 
         async def output() -> AsyncGenerator[bytes]:
             found = False
@@ -36,26 +38,20 @@ class Engine:
                 found = True
                 yield chunk
                 await asyncio.sleep(0)  # A fast program never leaves the pipe empty.
-            ended, problem = await process.wait(), await complaint
+            ended = await process.wait()
+            await draining
             if ended.signal:
                 raise ToolError(f"the search was ended by signal {ended.signal}. Narrow it with `path`.")
-            if problem and not found and ended.code not in (0, 1):
-                raise ToolError(f"the search failed: {problem}")
+            if stderr.text and not found and ended.code not in (0, 1):
+                raise ToolError(f"the search failed: {stderr.text}")
 
         chunks = output()
         try:
             yield chunks
         finally:
-            complaint.cancel()
+            draining.cancel()
             await chunks.aclose()
             await process.stop()
-
-
-async def _start_of(stream: Output) -> str:
-    start = b""
-    while chunk := await stream.read(_CHUNK):
-        start = (start + chunk)[:1000]
-    return start.decode(errors="replace").strip()
 
 
 class Records:
