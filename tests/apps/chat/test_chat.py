@@ -259,7 +259,7 @@ def test_a_crash_restores_the_terminal(pane, tmp_path):
 def test_losing_a_plugin_that_it_runs_on_ends_the_chat_cleanly(pane, home):
     pane.start()
     (home / "cordis.patch.yml").write_text("[{id: commands, disabled: true}]")
-    assert "Start dsh again" in pane.see("exit 1, restored")
+    assert "runs on was removed" in pane.see("exit 1, restored")
 
 
 def test_a_dumb_terminal(pane, cli, workspace):
@@ -275,3 +275,17 @@ def test_a_dumb_terminal(pane, cli, workspace):
     pane.see("Stopped.")
     pane.press("C-d")
     pane.see("exit 0, restored")
+
+
+def test_the_chat_carries_on_through_a_reload_of_a_service_that_it_needs(pane, cli, home):
+    pane.start("--permission", "read-only")
+    pane.say(cli.script(Step(text="The first answer.")))
+    pane.idle("The first answer.")
+    pane.type("half written")
+    (home / "cordis.patch.yml").write_text("- {id: sandbox, inject: [llm]}\n")
+    pane.see("is being reloaded", "› half written")
+    pane.say(" " + cli.script(DONE))
+    pane.idle("All done.", "read-only")
+    assert "half written" in heard(cli)
+    assert "The first answer." in heard(cli)
+    assert len(list(home.glob("sessions/*.jsonl"))) == 1

@@ -99,3 +99,17 @@ async def test_a_pause_is_blamed_only_for_a_miss(boot, monkeypatch):
             session.append(ASSISTANT_MESSAGE, AssistantSaid(AssistantMessage([Text(".")], "p", "m"), usage))
     found = [(story.missed, [cause.kind for cause in story.causes]) for story in explain_requests(session)]
     assert found == [(None, ["first"]), (False, []), (True, ["pause"]), (True, ["unknown"])]
+
+
+async def test_a_rule_that_spared_a_question_is_named(boot):
+    app = await boot(settings="permissions: {allow: [network, bash(git reset --hard *), bash(true)]}")
+    calls = [
+        {"command": "git reset --hard"},
+        {"command": "true", "sandbox_permissions": "network"},
+        {"command": "true"},
+    ]
+    run = await app.run(Step(calls=[("bash", arguments) for arguments in calls]), Step(text="."))
+    reset, networked, plain = (story.acts for story in explain_calls(run.agent.session))
+    assert ["bash(git reset --hard *) allowed" in act.text for act in reset] == [True]
+    assert ["network allowed" in act.text for act in networked] == [True]
+    assert plain == []

@@ -145,3 +145,17 @@ async def test_unloading_leaves_no_process_or_task(boot, workspace):
     await boot.stop()
     assert not held(workspace)
     assert asyncio.all_tasks() == before
+
+
+async def test_opening_asks_once_whatever_the_reasons(boot):
+    dsh = await boot(backends())
+    asked = dsh.answer(Answer("allowed-once"))
+    assert "exit code" in (await dsh.call("terminal_open", command="git reset --hard")).text
+    (question,) = asked
+    assert "discards" in question.reason
+    assert "unconfined" in question.reason
+
+
+async def test_a_variable_from_earlier_hides_no_program(dsh):
+    await send(dsh, "CC=rm")
+    assert "cannot be checked" in await send(dsh, "$CC -rf src")

@@ -197,3 +197,8 @@ def test_an_exact_rule_covers_its_command_and_no_longer_one(words):
     rule = parse(str(Rule("bash", tuple(words))))
     assert rule.covers(words)
     assert not rule.covers([*words, "more"])
+
+
+async def test_a_tool_named_by_a_variable_does_not_get_past_a_rule(dsh):
+    await dsh[RULES].add(await dsh.agent(), Entry("deny", "bash(gcc *)", "session"))
+    assert "may forbid this" in (await review(dsh, "$CC a.c")).reason

@@ -173,6 +173,32 @@ async def test_commit_from_a_subfolder_or_worktree(start, tmp_path, place):
     assert (main / ".git/config").read_text() == config
 
 
+async def test_a_checkout_that_cannot_reach_above_a_subfolder_is_explained(start, tmp_path):
+    main = repository(tmp_path / "main")
+    put(main / "sub/a", "")
+    for text in ("one", "two"):
+        put(main / "above", text)
+        git(main, "add", ".")
+        git(main, "commit", "-qm", text)
+    box = await start(workspace=main / "sub")
+    assert "The command is half done" in await box.bash("git checkout -q HEAD~1; true")
+    assert (main / "above").read_text() == "two"
+
+
+async def test_what_is_blocked_in_passing_is_told_apart(box, backend):
+    renamed = await box.bash("git branch -m renamed")
+    assert git(box.workspace, "branch", "--show-current") == "renamed"
+    assert "danger-full-access" not in renamed
+    assert "danger-full-access" in await box.bash("git config user.name Other")
+    assert "hides ~/.ssh" in await box.bash("echo 'Host key verification failed.'; exit 128")
+    if backend == "landlock":
+        assert "Use $TMPDIR" in await box.bash("echo > /tmp/dsh-test-never-written")
+
+
+async def test_tool_runners_have_somewhere_to_write(box):
+    assert await box.bash('mkdir "$UV_TOOL_DIR" "$PIPX_HOME" "$PRE_COMMIT_HOME" && echo made') == "made"
+
+
 # What would later run outside
 
 

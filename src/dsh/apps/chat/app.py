@@ -4,46 +4,73 @@ import argparse
 import asyncio
 import importlib
 import sys
+from collections.abc import Callable
 
 from cordis import Context, CordisError
 from dsh.apps.chat.terminal import Terminal
-from dsh.core.agent.opening import NEEDS
-from dsh.core.agent.options import add_session_options
+from dsh.core.agent.opening import NEEDS, Opening
+from dsh.core.agent.options import add_session_options, opening_of
 from dsh.core.commands import COMMANDS
 from dsh.core.llm import ModelError
 from dsh.core.questions import QUESTIONS
 from dsh.core.session import SessionError
-from dsh.launch import APP, HOST, Host, UsageError
+from dsh.launch import APP, HOST, App, Host, UsageError
 from dsh.launch.arguments import Parser
 from dsh.safety.credentials import CREDENTIALS
 from dsh.safety.rules import RULES, RuleError
 
 inject = [*NEEDS, COMMANDS, CREDENTIALS, HOST, QUESTIONS, RULES]
 
+#: How often to look for the chat's row after it has stopped. A reload pauses between stopping and starting rows.
+_LOOKS = 20
+
 
 def apply(ctx: Context) -> None:
-    ctx.provide(APP, lambda: run(ctx))
+    chat: App = Chat(ctx)
+    ctx.provide(APP, chat)
 
 
-async def run(ctx: Context) -> int:
-    options = _parse(ctx[HOST])
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
-        raise UsageError(
-            'the chat needs a terminal. From a script or a pipe, use: dsh headless "TASK". See: dsh --help'
-        )
-    terminal = _terminal(ctx)
-    unloading = ctx.defer(terminal.quit, "chat")
-    try:
-        ctx[RULES].allow_for_run(ctx, options.allow)
-        await terminal.run(_converse(ctx, terminal, options))
-    except (ModelError, RuleError, SessionError) as error:
-        raise UsageError(str(error)) from None
-    finally:
-        was_unloaded = unloading.undone
-        unloading.forget()
-    if was_unloaded:
-        raise CordisError("a plugin that the chat runs on was reloaded or removed. Start dsh again to carry on.")
-    return 0
+class Chat:
+    """It keeps the terminal through a reload of its own row, and goes on with the row's new context."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    async def __call__(self) -> int:
+        host = self._ctx[HOST]
+        options = _parse(host)
+        if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+            raise UsageError(
+                'the chat needs a terminal. From a script or a pipe, use: dsh headless "TASK". See: dsh --help'
+            )
+        self._credentials = self._ctx[CREDENTIALS]
+        terminal = _terminal(host, lambda text: self._credentials.mask(text))
+        try:
+            self._ctx[RULES].allow_for_run(self._ctx, options.allow)
+            await terminal.run(self._converse(terminal, options))
+        except (ModelError, RuleError, SessionError) as error:
+            raise UsageError(str(error)) from None
+        return 0
+
+    async def _converse(self, terminal: Terminal, options: argparse.Namespace) -> None:
+        await asyncio.to_thread(importlib.import_module, "dsh.apps.chat.conversation")
+        from dsh.apps.chat.conversation import Conversation
+
+        opening, prompt, pick = opening_of(options), " ".join(options.prompt), options.resume
+        while session_id := await Conversation(self._ctx, terminal).run(opening, prompt, pick):
+            ctx = self._ctx = await self._restarted(session_id)
+            self._credentials = ctx[CREDENTIALS]
+            ctx[RULES].allow_for_run(ctx, options.allow)
+            opening, prompt, pick = Opening(session_id=session_id), "", None
+
+    async def _restarted(self, session_id: str) -> Context:
+        for _ in range(_LOOKS):
+            await self._ctx.settle()
+            if isinstance(app := self._ctx.get(APP), Chat):
+                return app._ctx
+            await asyncio.sleep(0.05)
+        advice = f"`dsh doctor chat` says which. Then carry on with: dsh --resume {session_id}"
+        raise CordisError(f"a plugin that the chat runs on was removed. {advice}")
 
 
 def _parse(host: Host) -> argparse.Namespace:
@@ -56,8 +83,7 @@ def _parse(host: Host) -> argparse.Namespace:
     return options
 
 
-def _terminal(ctx: Context) -> Terminal:
-    host = ctx[HOST]
+def _terminal(host: Host, mask: Callable[[str], str]) -> Terminal:
     if host.env.get("TERM") in ("dumb", "unknown"):
         from dsh.apps.chat.dumb import DumbTerminal
 
@@ -65,13 +91,6 @@ def _terminal(ctx: Context) -> Terminal:
     from dsh.apps.chat.history import PrivateHistory
     from dsh.apps.chat.screen import Screen
 
-    history = PrivateHistory(host.home / "history", lambda text: ctx[CREDENTIALS].mask(text))
+    history = PrivateHistory(host.home / "history", mask)
     folds = host.env.get("TERM") != "linux" and ("XTERM_VERSION" not in host.env or "TMUX" in host.env)
     return Screen(history, colour=not host.env.get("NO_COLOR"), folds=folds)
-
-
-async def _converse(ctx: Context, terminal: Terminal, options: argparse.Namespace) -> None:
-    await asyncio.to_thread(importlib.import_module, "dsh.apps.chat.conversation")
-    from dsh.apps.chat.conversation import Conversation
-
-    await Conversation(ctx, terminal).run(options)

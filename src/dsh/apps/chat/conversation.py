@@ -1,6 +1,5 @@
 """Passes what the user sends to an agent or a command, and moves from one session to the next."""
 
-import argparse
 import asyncio
 import importlib
 from contextlib import suppress
@@ -19,7 +18,6 @@ from dsh.apps.chat.terminal import Client, Completion, Sent, Terminal
 from dsh.apps.chat.view import View
 from dsh.core.agent import AGENT_STATUS, INBOX_SPLICED, Agent, model_of
 from dsh.core.agent.opening import Opening, open_agent, working_folder
-from dsh.core.agent.options import opening_of
 from dsh.core.commands import COMMANDS, Command, Output
 from dsh.core.llm import HUMAN, LLM, ModelChoice, text_of
 from dsh.core.questions import QUESTIONS
@@ -57,30 +55,38 @@ class Conversation(Client):
         self._wants_new = False
         self._cost = ""
 
-    async def run(self, options: argparse.Namespace) -> None:
-        ctx, opening = self._ctx, opening_of(options)
+    async def run(self, opening: Opening, prompt: str, pick: str | None) -> str | None:
+        """`pick` has the user choose a session first. Gives the session's id if it was a reload that ended this."""
+        ctx = self._ctx
         ctx.on(APPROVAL_REQUEST, self._asker.approve)
         ctx[QUESTIONS].answer_with(ctx, self._asker.answer)
         self._offer_commands()
-        if options.resume is not None:
-            if not (picked := await self._asker.session(options.resume, await working_folder(ctx, opening.cwd))):
-                return
+        if pick is not None:
+            if not (picked := await self._asker.session(pick, await working_folder(ctx, opening.cwd))):
+                return None
             opening = replace(opening, session_id=picked)
         self._follow(await self._open(opening))
+        unloading = ctx.defer(self._terminal.quit, "chat")
         try:
             self._terminal.client = self
             ticking = interval(ctx, 0.1, lambda: self._terminal.refresh() if self.busy else None)
             ctx.spawn(asyncio.to_thread(importlib.import_module, "aiohttp"), "preload")
             await self._asker.key_if_missing(self._model)
-            sent: Sent | None = Sent(" ".join(options.prompt))
+            sent: Sent | None = Sent(prompt)
             while sent:
                 await self._attend_to(sent)
                 sent = await self._terminal.sent.get()
             ticking.undo()
         finally:
             self._terminal.client = Client()
-            if await self._close(self._agent):
+            reloading = unloading.undone
+            unloading.forget()
+            if reloading:
+                await self._agent.dispose()
+                self._ink.print(words("A plugin that the chat runs on is being reloaded.", "dim"))
+            elif await self._close(self._agent):
                 self._ink.print(words(f"To carry on: dsh --resume {self._agent.id}", "dim"))
+        return self._agent.id if reloading else None
 
     @property
     def busy(self) -> bool:

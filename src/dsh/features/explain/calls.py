@@ -22,6 +22,7 @@ from dsh.core.tools import TOOLS_EXECUTE, TOOLS_POST_EXECUTE, TOOLS_PRE_EXECUTE,
 from dsh.features.explain import Act, CallStory
 from dsh.features.hooks import HOOK_RAN, HookRan
 from dsh.safety.approval import APPROVAL, APPROVAL_ASKED, APPROVAL_DECIDED, Decided, Question
+from dsh.safety.rules import RULES, RULES_ALLOWED
 
 _TYPES = (
     STEP_START,
@@ -32,6 +33,7 @@ _TYPES = (
     HOOK_RAN,
     APPROVAL_ASKED,
     APPROVAL_DECIDED,
+    RULES_ALLOWED,
 )
 
 
@@ -42,6 +44,7 @@ class _Evidence(msgspec.Struct):
     rewrite: CallRewritten | None = None
     hooks: list[HookRan] = []
     questions: list[Question] = []
+    allowed_by: list[str] = []
     result: ToolAnswered | None = None
 
 
@@ -74,6 +77,8 @@ def _file(event: Event, by_id: dict[str, _Evidence]) -> None:
         by_id[hook.call_id].hooks.append(hook)
     elif (question := APPROVAL_ASKED.match(event)) and question.call_id in by_id:
         by_id[question.call_id].questions.append(question)
+    elif (spared := RULES_ALLOWED.match(event)) and spared.call_id in by_id:
+        by_id[spared.call_id].allowed_by += spared.rules
     elif (result := TOOL_RESULT.match(event)) and not result.replaces and result.message.call_id in by_id:
         by_id[result.message.call_id].result = result
 
@@ -124,6 +129,8 @@ def _admission(evidence: _Evidence, decided_by: dict[str, list[str]], answers: d
     reason = text_of(result.message.content).removeprefix("Error: ") if result else ""
     # Of the policies that answered, the outermost had the last word.
     policy = decided_by.get(TOOLS_PRE_EXECUTE.name, [""])[-1]
+    for rule in dict.fromkeys(evidence.allowed_by):
+        yield Act("allowed", RULES.name, f"Your rule {rule} allowed what would otherwise have been asked about.")
     is_settled = False
     for number, question in enumerate(evidence.questions):
         asker = policy if policy and number == 0 else ""
@@ -140,8 +147,8 @@ def _admission(evidence: _Evidence, decided_by: dict[str, list[str]], answers: d
             yield Act("refused", policy, f"{policy} refused it: {reason}")
         else:
             yield Act("refused", "", f"It was refused when {tool} checked it against the rules: {reason}")
-    elif policy and not evidence.questions:
-        yield Act("allowed", policy, f"{policy} allowed it, or asked only for what was already granted.")
+    elif policy and not evidence.questions and not evidence.allowed_by:
+        yield Act("allowed", policy, f"{policy} allowed it.")
 
 
 def _answer(question: Question, decided: Decided) -> str:

@@ -1,6 +1,7 @@
 """Installing packages into a folder of the home, with uv or else pip. dsh's own environment needs neither."""
 
 import asyncio
+import os
 import re
 import shutil
 import site
@@ -27,7 +28,7 @@ def requirement(source: str, cwd: Path) -> str:
     """What to ask an installer for, given a path, a git URL or a package's name."""
     if source.startswith("-") or not source.strip():
         raise PluginError(f"'{source}' is not a file, a folder, a git URL or a package's name.")
-    path = cwd / Path(source).expanduser()
+    path = cwd / os.path.expanduser(source)
     if path.is_file() or any((path / name).exists() for name in ("pyproject.toml", "setup.py")):
         return str(path.resolve())
     if path.is_dir():

@@ -1,6 +1,7 @@
 """Changes to the user's patches. Each is tried before it is written."""
 
 import asyncio
+import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -56,7 +57,7 @@ class Manager:
         return await self._set("config", {row_id: _tagged(config)})
 
     async def add(self, source: str) -> Changed:
-        path = self._host.cwd / Path(source).expanduser()
+        path = self._host.cwd / os.path.expanduser(source)
         is_project = (path / "pyproject.toml").exists()
         if (path.suffix == ".py" and path.is_file()) or ((path / "__init__.py").is_file() and not is_project):
             return await self._add_copy(path.resolve())

@@ -27,10 +27,14 @@ class Typed:
         # Such keys change the line, so what would run is not what is written.
         editing = r"[\0-\x08\x0b-\x1f\x7f]" if at_shell else r"[\x03\x04\x08\x15\x17\x7f]"
         doubt = "it holds editing keys" if re.search(editing, text) else ""
-        scripts = [Script(text, cwd, loose=not at_shell, doubt=doubt)]
+        scripts = [Script(text, cwd, loose=not at_shell, continues=True, doubt=doubt)]
         if not at_shell and "\n" in text.strip():
             # A shell would go on after a line that it cannot read.
-            scripts += [Script(line, cwd, loose=True) for line in dict.fromkeys(text.split("\n")) if line.strip()]
+            scripts += [
+                Script(line, cwd, loose=True, continues=True)
+                for line in dict.fromkeys(text.split("\n"))
+                if line.strip()
+            ]
         asks = [await rules.review(call, script) for script in scripts]
         return list({ask.reason: ask for ask in asks if ask}.values())
 

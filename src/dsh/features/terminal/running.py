@@ -113,18 +113,19 @@ class RunningTerminal:
 
     async def _authorise(self, call: Call, keys: str) -> None:
         self._require_open()
+        if call.tool.name == "terminal_open" and keys == _first_keys(call):
+            return  # `start` has asked about them.
         ctx, opened_with = self._ctx, self._policy
         asks = await self._typed.review(ctx[RULES], call, keys, self._cwd, at_shell=self._prompt is not None)
         # A yes covers one call, so what opening the terminal needed is needed again, except to interrupt.
         if keys == "\x03":
             return
-        opening = call.tool.name == "terminal_open"
         confinement = self.agent.session.last(SHELL_CONFINEMENT)
-        if confinement and confinement.backend == "none" and self._mode != "danger-full-access" and not opening:
+        if confinement and confinement.backend == "none" and self._mode != "danger-full-access":
             asks.append(Ask("No sandbox works here. Type this into an unconfined terminal?", ["danger-full-access"]))
-        permissions = None if opening else self._permissions
-        now = await ctx[SANDBOX].widen(call, permissions, None, TerminalCard(keys.removesuffix("\n")), as_one(asks))
-        if not opening and _exceeds(opened_with, now):
+        card = TerminalCard(keys.removesuffix("\n"))
+        now = await ctx[SANDBOX].widen(call, self._permissions, None, card, as_one(asks))
+        if _exceeds(opened_with, now):
             self._end("closed, as the sandbox has been narrowed")
 
     def _require_open(self) -> None:
@@ -237,9 +238,16 @@ def _exceeds(old: Policy, new: Policy) -> bool:
     return bool(lost or old.network > new.network or {*new.hidden} - {*old.hidden})
 
 
+def _first_keys(call: Call) -> str:
+    command: str = call.arguments.get("command", "")
+    return command and clean(command) + "\n"
+
+
 async def start(ctx: Context, call: Call, permissions: str | None, justification: str | None) -> RunningTerminal:
     card = TerminalCard(call.arguments.get("command") or "bash")
-    policy = await ctx[SANDBOX].widen(call, permissions, justification, card)
+    ask = as_one(await Typed().review(ctx[RULES], call, _first_keys(call), ".", at_shell=True))
+    unconfined = await ctx[SHELL].question(call.agent) if ask or permissions else None
+    policy = await ctx[SANDBOX].widen(call, permissions, justification, card, ask, unconfined)
     bash = await script(ctx, policy, "")
     command = replace(bash, argv=[bash.argv[0], *_FLAGS], env=_VARIABLES, pty=SIZE)
     running = await ctx[SHELL].spawn(call.agent.ctx, call, policy, command)

@@ -22,7 +22,7 @@ from dsh.safety.approval import (
     PolicySet,
     Question,
 )
-from dsh.safety.rules import RULES, Entry
+from dsh.safety.rules import RULES, Entry, log_allowed
 
 DEFAULT_POLICY = Setting[Policy]("approval", Policy, "ask")
 
@@ -63,7 +63,9 @@ class ApprovalService(Service):
         async with agent.cache.setdefault(APPROVAL.name, asyncio.Lock()):
             answered = agent.cache.get(_ANSWERED)
             given = answered[1] if answered and answered[0] is call else []
-            if not (question := _question(call, [a for a in asks if a.reason not in given], self.granted(agent))):
+            granted = self.granted(agent)
+            log_allowed(call, (rule for ask in asks for rule in ask.rules if rule in granted))
+            if not (question := _question(call, [ask for ask in asks if ask.reason not in given], granted)):
                 return
             answer = await self._ask(agent, question)
             if answer.outcome == "allowed-once" and answer.remember and rules:
@@ -79,7 +81,7 @@ class ApprovalService(Service):
         refusal = _REFUSALS["never" if self.policy(agent) == "never" else answer.outcome]
         advice = f"They said: {answer.reason}" if answer.reason else "Do not try another way to do the same thing."
         if answer.outcome == "unavailable" or self.policy(agent) == "never":
-            advice = f"The question was: {question.reason} {advice}"
+            advice = f"The question was: {question.reason} Do not try another way to do it, unless that names one."
         raise ToolError(f"{refusal} {advice}", "DENIED")
 
     async def _ask(self, agent: Agent, question: Question) -> Answer:

@@ -26,6 +26,21 @@ RULE_ADDED = EventType("rules/added", Entry)
 RULE_REMOVED = EventType("rules/removed", Entry)
 
 
+class Spared(Data):
+    """The allow rules that spared the user a question about a call."""
+
+    call_id: str
+    rules: list[str]
+
+
+RULES_ALLOWED = EventType("rules/allowed", Spared)
+
+
+def log_allowed(call: Call, rules: Iterable[str]) -> None:
+    if rules := list(dict.fromkeys(rules)):
+        call.agent.session.append(RULES_ALLOWED, Spared(call.id, rules))
+
+
 class RuleError(CordisError, ValueError):
     """A rule is malformed, or cannot be added or removed."""
 
@@ -37,6 +52,8 @@ class Script(msgspec.Struct, frozen=True):
     workdir: str | None = None
     #: It is typed at a program that may or may not be a shell, so syntax that is not bash's is no reason to ask.
     loose: bool = False
+    #: It is typed at a shell that keeps its state, so earlier text may have set any variable.
+    continues: bool = False
     #: Why `text` does not show all that will run. Completes "This command cannot be checked, as ...".
     doubt: str = ""
 

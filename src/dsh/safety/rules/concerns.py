@@ -9,6 +9,8 @@ _MAX_REASONS = 6
 
 class Concerns:
     def __init__(self) -> None:
+        #: The allow rules that took a reason away.
+        self.allowed_by: list[str] = []
         self._reasons: dict[str, None] = {}
         self._remedies: dict[str | None, None] = {}
 

@@ -12,7 +12,7 @@ from dsh.safety.rules import Script
 from dsh.safety.rules.book import Book, prevailing
 from dsh.safety.rules.concerns import Concerns
 from dsh.safety.rules.dangers import Danger, danger_of, plain_words, written_by
-from dsh.safety.rules.reading import COMPUTED_NAME, NOT_BASH, Move, Reading, Run
+from dsh.safety.rules.reading import COMPUTED_NAME, COMPUTED_TOOL, NOT_BASH, Move, Reading, Run
 from dsh.safety.rules.syntax import UNKNOWN, Rule
 from dsh.safety.sandbox import SANDBOX, forbidden
 from dsh.world.fs import FS
@@ -28,7 +28,7 @@ class Judge:
         self._ctx, self._book, self._call, self._concerns = ctx, book, call, concerns
         # Rules about bash hold for every tool that runs command text.
         self._by_name = book.asks_for(call.tool.name) or book.asks_for("bash")
-        self._all_allowed = bool({"bash", call.tool.name, str(_EVERY_COMMAND)} & book.granted)
+        self._allowing_all = sorted({"bash", call.tool.name, str(_EVERY_COMMAND)} & book.granted)[:1]
         self._ground: Ground | None = None
 
     async def script(self, script: Script) -> None:
@@ -37,13 +37,18 @@ class Judge:
             raise forbidden(str(denied))
         self._workdir, self._reading = script.workdir, Reading(script.text)
         # To bash, the arithmetic `6*7` is a pattern for a program's name.
-        expected = [NOT_BASH] if "$" in script.text or "`" in script.text else [NOT_BASH, COMPUTED_NAME]
+        expected = [NOT_BASH] if "$" in script.text or "`" in script.text else [NOT_BASH, COMPUTED_NAME, COMPUTED_TOOL]
+        restricted = book.rules("deny", "bash") or book.rules("ask", "bash")
         doubts = [doubt for doubt in self._reading.doubts if not (script.loose and doubt in expected)]
+        if not (restricted or self._by_name or book.limits_paths or script.continues):
+            doubts = [doubt for doubt in doubts if doubt != COMPUTED_TOOL]
         for doubt in [script.doubt] if script.doubt else doubts[:1]:
             reason = f"This command cannot be checked, as {doubt}; a plainer one would not need approval."
-            if book.rules("deny", "bash") or book.rules("ask", "bash"):
+            if restricted:
                 self._concerns.add(reason, None)
-            elif not self._all_allowed:
+            elif self._allowing_all:
+                self._concerns.allowed_by += self._allowing_all
+            else:
                 self._concerns.add(reason, Rule("tool", ("bash",)))
         for run in self._reading.runs:
             await self._run(run)
@@ -68,12 +73,16 @@ class Judge:
             self._concerns.add(f"Your rule {denied} may forbid this, depending on a value that is not known yet.", None)
         allows = [rule for rule in book.rules("allow", "bash") if rule.covers(words)]
         ask = book.first("ask", "bash", perhaps) or (None if run.incidental else self._by_name)
-        danger = danger_of(plain)
-        if danger and not self._all_allowed and not any(_names(rule, danger) for rule in allows):
-            await self._danger(run, danger)
+        if danger := danger_of(plain):
+            if allowing := [str(rule) for rule in allows if _names(rule, danger)][:1] or self._allowing_all:
+                self._concerns.allowed_by += allowing
+            else:
+                await self._danger(run, danger)
         if ask and prevailing(ask, allows[0] if allows else None):
             remedies = [_exact(words)] if danger else [_prefix(words), _exact(words)]
             self._concerns.by_rule(ask, next((rule for rule in remedies if rule and not prevailing(ask, rule)), None))
+        elif ask:
+            self._concerns.allowed_by.append(str(allows[0]))
         if book.limits_paths and plain[0] not in ("echo", "printf"):
             written = written_by(plain)
             for word in words[1:]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tree_sitter import Node
 
 from dsh.safety.rules.grammar import parser
-from dsh.safety.rules.syntax import UNKNOWN
+from dsh.safety.rules.syntax import TOOL, UNKNOWN
 from dsh.safety.rules.words import Words, text_of
 from dsh.safety.rules.wrappers import found_by, operands, unwrap
 
@@ -20,6 +20,8 @@ MAX_COMMANDS, MAX_DEPTH = 5000, 150
 _MAX_PASSES = 20
 NOT_BASH = "its syntax is wrong or unusual"
 COMPUTED_NAME = "the name of a program is worked out as it runs"
+#: No more hides behind such a name than in a script file, so it is a reason to ask only if there are rules to keep.
+COMPUTED_TOOL = "the name of a tool or of a project's program is worked out as it runs"
 _BRANCHING = {"if_statement", "while_statement", "case_statement", "c_style_for_statement", "function_definition"}
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 #: A `cd` that follows only these is taken to have run.
@@ -69,7 +71,7 @@ class Reading:
             self.doubts.append("it is too long or too deeply nested")
 
     def _script(self, script: str) -> None:
-        source = script.replace(UNKNOWN, "${__unknown}").encode(errors="replace")
+        source = script.replace(TOOL, "${__tool}").replace(UNKNOWN, "${__unknown}").encode(errors="replace")
         root = parser().parse(source + b"\n").root_node
         if root.has_error:
             self.doubts.append(NOT_BASH)
@@ -234,7 +236,8 @@ class Reading:
             raise UnreadableError
         program = basename(words[0])
         if UNKNOWN in program or "*" in program or "?" in program:
-            self.doubts.append(COMPUTED_NAME)
+            is_the_projects = re.match(r"(?:\.|\w[\w.-]*)/", words[0]) and ".." not in words[0]
+            self.doubts.append(COMPUTED_TOOL if words[0] == TOOL or is_the_projects else COMPUTED_NAME)
         elif program in ("cd", "pushd", "popd"):
             self.runs.append(Run(words, self._moves, incidental=True))
             target = next(iter(operands(words[1:])), "~")

@@ -6,7 +6,7 @@ from cordis import Context
 from dsh.core.data import encode
 from dsh.core.tools import Ask, Call, ToolError
 from dsh.core.ui import TextCard
-from dsh.safety.rules import Action, Change, Script, Visit
+from dsh.safety.rules import Action, Change, Script, Visit, log_allowed
 from dsh.safety.rules.book import Book, prevailing
 from dsh.safety.rules.concerns import Concerns
 from dsh.safety.rules.syntax import Rule, fits, host_name
@@ -26,6 +26,7 @@ async def review(ctx: Context, book: Book, call: Call, action: Action) -> Ask | 
             await _change(ctx, book, call, action.path, concerns)
         case Visit():
             _visit(book, call, action.url, concerns)
+    log_allowed(call, concerns.allowed_by)
     return concerns.ask()
 
 
@@ -82,3 +83,5 @@ def _visit(book: Book, call: Call, url: str, concerns: Concerns) -> None:
     ask = book.first("ask", "site", matches) or book.asks_for(call.tool.name)
     if not allow or prevailing(ask, allow):
         concerns.add(f"The agent asks to visit {host}.", Rule("site", (host,)))
+    else:
+        concerns.allowed_by.append(str(allow))

@@ -14,6 +14,8 @@ from dsh.safety.sandbox import GRANTS
 
 #: In a command's word, a part whose value is not known before it runs. No command can hold this character.
 UNKNOWN = "\0"
+#: An unknown word that by convention is a build tool, or a version manager's set-up code.
+TOOL = f"{UNKNOWN}.tool"
 MAX_LENGTH = 2000
 
 Kind = Literal["grant", "tool", "bash", "read", "write", "site"]
@@ -108,7 +110,7 @@ def fits(pattern: str, text: str) -> bool:
 
 
 def _could_be(word: str, part: str) -> bool:
-    return UNKNOWN in word and ("*" in part or fits(word.replace(UNKNOWN, "*"), part))
+    return UNKNOWN in word and ("*" in part or fits(word.replace(TOOL, "*").replace(UNKNOWN, "*"), part))
 
 
 def _words(text: str, inner: str) -> tuple[str, ...]:

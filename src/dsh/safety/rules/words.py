@@ -5,12 +5,20 @@ from collections.abc import Iterable, Sequence
 
 from tree_sitter import Node
 
-from dsh.safety.rules.syntax import UNKNOWN
+from dsh.safety.rules.syntax import TOOL, UNKNOWN
 
 #: At the start of a word: the session's temporary folder, and the folder that the script starts in.
 TEMP, START = "$TMPDIR", "$PWD"
 #: What `mktemp` gives.
 FRESH = f"{TEMP}/tmp.XXXXXXXXXX"
+_TOOL_VARIABLES = {
+    "CC", "CXX", "CPP", "FC", "LD", "AR", "MAKE", "CMAKE", "PY", "PYTHON", "PIP", "PYTEST", "NODE", "NPM", "GO",
+    "CARGO", "JAVA", "__TOOL",
+}  # fmt: skip
+_SET_UP = (
+    r"(?:[\w./~$-]*/)?(?:(?:py|rb|nod|go|j)env (?:virtualenv-)?init|(?:conda|mamba|micromamba) shell|direnv export"
+    r"|(?:fnm|opam|mise|poetry) env|mise activate|pixi shell-hook|brew shellenv|ssh-agent)[\w .=-]*(?: 2> ?/dev/null)?"
+)
 _MAX_ALTERNATIVES, _MAX_VALUE = 256, 100_000
 
 
@@ -39,10 +47,15 @@ class Words:
                 if default := re.fullmatch(r'"?\$\{(\w+):?-([\w./-]+)\}"?', text_of(node)):
                     words.append(self.variables.get(default[1], default[2]))
                     continue
+                if text_of(node) in ("$SHELL", '"$SHELL"') and "SHELL" not in self.variables:
+                    words.append("bash")
+                    continue
             value = self.value(node, moved)
             pieces = node.children if node.type == "concatenation" else [node]
             if words and _continues(nodes[index - 1], nodes[index]):
-                words[-1] += value
+                words[-1] = words[-1].replace(TOOL, UNKNOWN) + value
+            elif value == UNKNOWN and _is_a_tool(text_of(node).strip('"')):
+                words.append(TOOL)
             elif any(piece.type in ("simple_expansion", "expansion") for piece in pieces):
                 words += value.split()
             elif "{" in value and any(piece.type == "word" and "{" in text_of(piece) for piece in pieces):
@@ -90,6 +103,12 @@ class Words:
                 value += _unescaped(source[position:start]) + self.value(child, moved)
                 position = child.end_byte - node.start_byte
         return value + _unescaped(source[position:-1])
+
+
+def _is_a_tool(word: str) -> bool:
+    if variable := re.fullmatch(r"\$(\w+)|\$\{(\w+)\}", word):
+        return (variable[1] or variable[2]).upper() in _TOOL_VARIABLES
+    return word.startswith("$(") and word.endswith(")") and bool(re.fullmatch(_SET_UP, word[2:-1]))
 
 
 def _unescaped(source: bytes) -> str:

@@ -13,6 +13,7 @@ from dsh.core.tools import Ask, Call, ToolError
 from dsh.core.ui import Card
 from dsh.launch import HOST
 from dsh.safety.approval import APPROVAL
+from dsh.safety.rules import log_allowed
 from dsh.safety.sandbox import (
     GRANTS,
     MODES,
@@ -89,7 +90,9 @@ class SandboxService(Service):
         if mode == "danger-full-access":
             held |= {"network", "ssh-agent"}
         asks = [ask for ask in also if ask]
-        if wanted := [rule for rule in self._parse(permissions or "") if rule not in held]:
+        named = self._parse(permissions) if permissions else []
+        log_allowed(call, (rule for rule in named if rule in grants))
+        if wanted := [rule for rule in named if rule not in held]:
             if limits := self._limits_on(agent):
                 raise ToolError(f"The sandbox cannot be widened: {limits[0].reason}", "SANDBOX_DENIED")
             wishes = " and ".join(GRANTS.get(rule) or f"see ${rule.removeprefix('env:')}" for rule in wanted)

@@ -1,11 +1,15 @@
 """Pointing package managers at the project's cache. The user's own stay read-only, as other projects trust them."""
 
+from collections.abc import Mapping
+
 from dsh.safety.sandbox import Policy
 from dsh.safety.sandbox.look import Look
 
 _CACHES = {
     "PIP_CACHE_DIR": "pip",
     "UV_CACHE_DIR": "uv",
+    "UV_TOOL_DIR": "uv-tools",
+    "PIPX_HOME": "pipx",
     "POETRY_CACHE_DIR": "poetry",
     "npm_config_cache": "npm",
     "YARN_CACHE_FOLDER": "yarn",
@@ -14,13 +18,22 @@ _CACHES = {
     "CCACHE_DIR": "ccache",
 }
 #: Builds read their dependencies from these. The user's own serve until the project has had to download something.
-_STORES = {"CARGO_HOME": "cargo", "GOMODCACHE": "go-mod", "PRE_COMMIT_HOME": "pre-commit"}
+_STORES = {
+    "CARGO_HOME": "cargo",
+    "GOMODCACHE": "go-mod",
+    "PRE_COMMIT_HOME": "pre-commit",
+    "COREPACK_HOME": "corepack",
+    "PNPM_HOME": "pnpm",
+}
 
 
-async def cache_variables(look: Look, policy: Policy) -> dict[str, str]:
+async def cache_variables(look: Look, policy: Policy, env: Mapping[str, str]) -> dict[str, str]:
     root = policy.cache
     if not root or await look.kind_alone(root) != "directory":
         root = f"{policy.temp}/.cache"
     filled = await look.entries(root)
     stores = {name: folder for name, folder in _STORES.items() if policy.network or folder in filled}
+    caches = env.get("XDG_CACHE_HOME") or f"{policy.user_home}/.cache"
+    if not await look.kind_alone(env.get("PRE_COMMIT_HOME") or f"{caches}/pre-commit"):
+        stores["PRE_COMMIT_HOME"] = "pre-commit"  # It needs a store even for hooks that download nothing.
     return {name: f"{root}/{folder}" for name, folder in (_CACHES | stores).items()}

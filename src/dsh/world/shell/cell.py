@@ -17,9 +17,9 @@ from dsh.world.shell import SHELL_CONFINEMENT, Confinement, Running
 from dsh.world.shell.backends import Backend, BackendName, UnavailableError, first_line
 from dsh.world.shell.caches import cache_variables
 from dsh.world.shell.commands import launch
-from dsh.world.shell.hints import hints
+from dsh.world.shell.hints import ASK_FOR_FULL_ACCESS, hints
 from dsh.world.shell.watch import Watch
-from dsh.world.subprocess import Command
+from dsh.world.subprocess import SUBPROCESS, Command
 
 
 class Cell:
@@ -76,7 +76,8 @@ class Cell:
             self._watch = (policy.mode == "read-only" and earlier_watch) or watch
             try:
                 await self._make_folders(policy, look)
-                command = replace(command, env={**await cache_variables(look, policy), **command.env})
+                caches = await cache_variables(look, policy, self._ctx[SUBPROCESS].environment())
+                command = replace(command, env={**caches, **command.env})
                 confined = await backend.confine(policy, command, look)
             except (UnavailableError, OSError) as error:
                 message = f"the command did not run, as the sandbox ({backend.name}) could not be set up: {error}"
@@ -86,6 +87,7 @@ class Cell:
         async def review(output: str, failed: bool) -> list[str]:
             self._lingers = self._lingers or bool(await process.survivors())
             repairs = self._tell([*(await confined.restore() if confined.restore else []), *await self._check(watch)])
+            repairs += [ASK_FOR_FULL_ACCESS] if repairs else []
             earlier, notes[:] = notes[:], []
             return earlier + repairs + hints(policy, backend.refusal, output, failed)
 
