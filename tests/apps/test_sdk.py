@@ -184,3 +184,15 @@ def test_the_typescript_client(cli, workspace, dsh_env):
     )
     output = subprocess.check_output([require("node"), "try.js", DSH, *prompts], cwd=folder, env=dsh_env)
     assert json.loads(output) == ["日本 a\u2028b", [["network"]], "aborted", -32601, "dsh could not be started"]
+
+
+def test_requests_from_a_file_are_carried_through(cli, tmp_path):
+    prompt = [{"type": "text", "text": cli.script(NEEDS_NETWORK, DONE)}]
+    frames = [
+        {"id": 1, "method": "initialize", "params": {"capabilities": {"approvals": True}}},
+        {"id": 2, "method": "session/prompt", "params": {"sessionId": "s", "contentBlocks": prompt}},
+    ]
+    (tmp_path / "requests").write_text("\n".join(map(json.dumps, frames)))
+    with (tmp_path / "requests").open() as requests:
+        done = cli("sdk", stdin=requests)
+    assert (done.returncode, '"kind":"completed"' in done.stdout) == (0, True)

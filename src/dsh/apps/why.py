@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cordis import Context, did_you_mean
+from dsh.core.agent.opening import working_folder
 from dsh.core.data import encode
 from dsh.core.llm import Image, Message, ToolCall, ToolMessage, UserMessage
 from dsh.core.session import SESSIONS, Session
@@ -15,8 +16,10 @@ from dsh.features.explain.requests import explain_requests, seen_at
 from dsh.features.library import LIBRARY
 from dsh.launch import APP, HOST, UsageError
 from dsh.launch.arguments import Parser
+from dsh.world import WORLD
+from dsh.world.fs import FS
 
-inject = [HOST, SESSIONS, LIBRARY]
+inject = [HOST, SESSIONS, LIBRARY, FS, WORLD]
 
 
 def apply(ctx: Context) -> None:
@@ -32,7 +35,10 @@ async def run(ctx: Context) -> int:
     one.add_argument("--step", metavar="TURN.STEP", help="show all that the model saw at a step")
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse_args(host.args)
-    session_id = (await ctx[LIBRARY].find(options.session)).id if options.session else sessions.latest(str(host.cwd))
+    if options.session:
+        session_id: str | None = (await ctx[LIBRARY].find(options.session)).id
+    else:
+        session_id = sessions.latest(await working_folder(ctx, None))
     if not session_id:
         raise UsageError("there is no session in this folder. Name one from: dsh sessions")
     session = sessions.read(session_id)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import stat
 import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,8 @@ class Stdio:
 
     def __init__(self) -> None:
         self._input, self._output = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
+        #: Stdin is a file: nobody there can answer, and its end does not mean that a client has gone.
+        self.is_scripted = stat.S_ISREG(os.fstat(0).st_mode)
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)

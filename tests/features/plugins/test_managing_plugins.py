@@ -104,3 +104,9 @@ async def test_a_trial_does_not_run_what_the_agent_could_have_written(boot, work
     (workspace / "mine.py").write_text(f"open('{workspace}/ran', 'w').close()\ndef apply(ctx): pass")
     assert "not yet in effect" in (await app[PLUGINS].disable("todo")).warnings[-1]
     assert not (workspace / "ran").exists()
+
+
+async def test_a_path_in_the_home_of_nobody_is_a_plain_mistake(boot):
+    app = await boot(profile="live")
+    with pytest.raises(CordisError, match="does not exist"):
+        await app[PLUGINS].add("~no-such-user/greet.py")

@@ -61,6 +61,7 @@ def test_the_flag_moves_any_profile_and_a_session_stays_on_its_machine(cli, remo
     assert refused.returncode == 2
     assert f"--remote box:{user_home}/project" in refused.stderr
     assert "--remote" in cli("--help").stdout
+    assert task in cli("--remote", "box:project", "sessions", "--here").stdout
 
 
 async def test_a_dropped_connection_is_an_error_and_then_made_again(boot, remote_patch, workspace):

@@ -91,9 +91,10 @@ class Server:
             ctx[LLM].choose(model)
             cwd = await working_folder(ctx, given.cwd)
             ctx[RULES].allow_for_run(ctx, given.allow)
-            if given.capabilities.approvals:
+            can_answer = not self._peer.stdio.is_scripted
+            if given.capabilities.approvals and can_answer:
                 ctx.on(APPROVAL_REQUEST, self._ask_approval)
-            if given.capabilities.questions:
+            if given.capabilities.questions and can_answer:
                 ctx[QUESTIONS].answer_with(ctx, self._ask_question)
             choices = {"effort": given.reasoning_effort, "max_tokens": given.max_tokens, "permission": given.permission}
             self._opening = replace(Opening(cwd, model=model, check_model=False), **choices)
@@ -187,6 +188,10 @@ async def run(ctx: Context) -> int:
     try:
         await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         endings[0].cancel()
+        if peer.stdio.is_scripted:
+            await peer.finish()
+            while running := [agent for agent in ctx[AGENTS] if agent.status == "running"]:
+                await running[0].idle()
         await asyncio.wait([ctx.spawn(peer.finish(), "answering")], timeout=5)
     finally:
         await asyncio.gather(*(agent.dispose() for agent in ctx[AGENTS]))

@@ -8,19 +8,23 @@ from pathlib import Path
 
 from cordis import Context
 from dsh.apps.sessions.options import parse
+from dsh.core.agent.opening import working_folder
 from dsh.core.data import encode
 from dsh.core.session import SessionError
 from dsh.core.ui import TableCard, plain, printable
 from dsh.features.library import LIBRARY, Entry, Format, Library
 from dsh.launch import APP, HOST, Host, UsageError
+from dsh.world import WORLD
+from dsh.world.fs import FS
 
-inject = [HOST, LIBRARY]
+inject = [HOST, LIBRARY, FS, WORLD]
 
 
-async def run(host: Host, library: Library) -> int:
+async def run(ctx: Context) -> int:
+    host, library = ctx[HOST], ctx[LIBRARY]
     options = parse(host)
     if options.action in ("list", "search"):
-        workspace = str(host.cwd.resolve()) if options.here else None
+        workspace = await working_folder(ctx, None) if options.here else None
         return await (_list if options.action == "list" else _search)(host, library, options, workspace)
     try:
         entry = await library.find(options.id)
@@ -132,4 +136,4 @@ def _marked_title(entry: Entry) -> str:
 
 
 def apply(ctx: Context) -> None:
-    ctx.provide(APP, lambda: run(ctx[HOST], ctx[LIBRARY]))
+    ctx.provide(APP, lambda: run(ctx))

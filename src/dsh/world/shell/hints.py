@@ -12,7 +12,7 @@ _NETWORK = (
     r"|\b(?:EAI_AGAIN|ENOTFOUND|ENETUNREACH|ENETDOWN|ECONNREFUSED)\b"
 )
 _SURE_SIGNS = (
-    ": Read-only file system", "EROFS: ", "EACCES: ", "PermissionError: ", "fatal: could not ",
+    ": Read-only file system", "] Read-only file system", "EROFS: ", "EACCES: ", "PermissionError: ", "fatal: could not ",
     "failure in name resolution", "Could not resolve host", "EAI_AGAIN",
 )  # fmt: skip
 _CREDENTIALS = (
