@@ -81,7 +81,7 @@ class ApprovalService(Service):
         refusal = _REFUSALS["never" if self.policy(agent) == "never" else answer.outcome]
         advice = f"They said: {answer.reason}" if answer.reason else "Do not try another way to do the same thing."
         if answer.outcome == "unavailable" or self.policy(agent) == "never":
-            advice = f"The question was: {question.reason} Do not try another way to do it, unless that names one."
+            advice = f"The question was: {question.reason} Try no other way to do it, unless the question names one."
         raise ToolError(f"{refusal} {advice}", "DENIED")
 
     async def _ask(self, agent: Agent, question: Question) -> Answer:

@@ -12,8 +12,8 @@ _NETWORK = (
     r"|\b(?:EAI_AGAIN|ENOTFOUND|ENETUNREACH|ENETDOWN|ECONNREFUSED)\b"
 )
 _SURE_SIGNS = (
-    ": Read-only file system", "] Read-only file system", "EROFS: ", "EACCES: ", "PermissionError: ", "fatal: could not ",
-    "failure in name resolution", "Could not resolve host", "EAI_AGAIN",
+    ": Read-only file system", "] Read-only file system", "EROFS: ", "EACCES: ", "PermissionError: ",
+    "fatal: could not ", "failure in name resolution", "Could not resolve host", "EAI_AGAIN",
 )  # fmt: skip
 _CREDENTIALS = (
     r"Host key verification failed|Permission denied \(publickey|could not read (?:Username|Password) for"
