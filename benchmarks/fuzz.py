@@ -1,6 +1,8 @@
 """Fuzzes the parsers that we wrote. None may hang, or raise any error but our own. Needs `pip install atheris`.
 
-python benchmarks/fuzz.py stream|log|rpc|patch [SECONDS]
+python benchmarks/fuzz.py stream|log|rpc|patch|front-matter|command|hooks|mcp|glob [SECONDS]
+
+An input that fails is saved in the current folder.
 """
 
 import sys
@@ -13,20 +15,27 @@ import atheris
 with atheris.instrument_imports(include=["cordis", "dsh"]):
     from cordis import CordisError
     from cordis.loader import Document, apply_patch, dump
+    from cordis.loader.editing import preview, with_field
     from cordis.loader.parser import Parser  # noqa: F401
     from cordis.loader.plan import plan
-    from dsh.core import rpc
+    from dsh.core import front_matter, rpc
     from dsh.core.agent import Inbox
+    from dsh.core.data import encode
     from dsh.core.llm import ModelChoice
     from dsh.core.llm.wire import anthropic, chat, responses, sse
     from dsh.core.session import Session
     from dsh.core.session.closing import close_turn
     from dsh.core.session.jsonl import JsonlStore
     from dsh.core.ui.transcript import Transcript
+    from dsh.features.hooks import files as hook_files
+    from dsh.features.mcp import sources
+    from dsh.safety.rules.reading import Reading
     from dsh.testing import Step
     from dsh.testing.streams import STREAMS
+    from dsh.world.search.globs import Glob
 
 ROOT = Path(__file__).parents[1]
+COMMANDS = [line for path in ROOT.glob("tests/safety/rules/*.txt") for line in path.read_bytes().splitlines()]
 STEP = Step(reasoning="Hm.", text="Hello.", calls=[("read", {"file_path": "a"})])
 
 
@@ -53,11 +62,38 @@ def frames(data: bytes) -> None:
 
 
 def patch(data: bytes) -> None:
-    with suppress(CordisError):
-        document = Document(Path("/patch.yml"), data)
+    with tempfile.NamedTemporaryFile(dir="/dev/shm", buffering=0) as file, suppress(CordisError):
+        document = Document(path := Path(file.name), data)
         rows = apply_patch([], document.value, document.at())
         dump(rows)
         list(plan(rows, {"platform": "linux"}))
+        file.write(data)
+        preview(path, lambda entries: with_field(entries, "a", "disabled", True))
+
+
+def page(data: bytes) -> None:
+    found = front_matter.parse(data, "SKILL.md")
+    encode([found.body, found.warnings, *map(found.text, found.fields)])
+
+
+def command(data: bytes) -> None:
+    Reading(data.decode(errors="replace"))
+
+
+def hooks(data: bytes) -> None:
+    for name in ("hooks.json", "config.toml"):
+        encode(hook_files.parse(name, "home", "dsh", data))
+
+
+def servers(data: bytes) -> None:
+    with suppress(CordisError):
+        entries = sources._entries(data)
+        encode([sources._card(name, sources._expanded(entry, {}, set())) for name, entry in entries.items()])
+
+
+def glob(data: bytes) -> None:
+    with suppress(CordisError):
+        Glob(data.decode(errors="replace"))("src/" + "a" * 40 + "/b.py")
 
 
 TARGETS = {
@@ -71,6 +107,17 @@ TARGETS = {
             b"  - {id: g, group: true, config: [&r {name: ~/b.py}]}\n- {id: g, insert: [*r]}\n- {id: a, config: [0x1f]}"
         ],
     ),
+    "front-matter": (page, [b"---\nname: a\ndescription: Tidy: imports\ntools: [&a b, *a]\nx: !expr 1\n---\nBody"]),
+    "command": (command, COMMANDS),
+    "hooks": (
+        hooks,
+        [
+            b'{"hooks": {"Stop": [{"matcher": "(?<a>b){2}", "hooks": [{"command": "x", "timeout": 1, "if": "a"}]}]}}',
+            b'[[hooks.Stop]]\nmatcher = "^a{1,2}"\n[[hooks.Stop.hooks]]\ncommand = "x"',
+        ],
+    ),
+    "mcp": (servers, [b'{"mcpServers": {"m": {"command": "a", "args": ["${B:-\\u00e9}"], "env": {"KEY": 1}}}}']),
+    "glob": (glob, [b"!src/**/{a,b{c,d}}*[!a-c]?.py"]),
 }
 
 
@@ -79,7 +126,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds):
             Path(corpus, str(number)).write_bytes(seed)
-        options = [f"-max_total_time={(sys.argv[2:] or [180])[0]}", "-timeout=5", f"-artifact_prefix={corpus}/"]
+        options = [f"-max_total_time={(sys.argv[2:] or [180])[0]}", "-timeout=5"]
         atheris.Setup([sys.argv[0], corpus, *options], target)
         atheris.Fuzz()
 

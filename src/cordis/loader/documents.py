@@ -41,10 +41,14 @@ class Memo:
         parsed = _parse(path, source)
         if len(source) < 50_000:
             self._known = dict([*self._known.items(), (str(path), (source, pickle.dumps(parsed)))][-100:])
+            draft = self._path.with_suffix(f".{os.getpid()}")
             with suppress(OSError):
-                self._path.parent.mkdir(mode=0o700, exist_ok=True)
-                (draft := self._path.with_suffix(f".{os.getpid()}")).write_bytes(pickle.dumps(self._known))
-                draft.replace(self._path)
+                try:
+                    self._path.parent.mkdir(mode=0o700, exist_ok=True)
+                    draft.write_bytes(pickle.dumps(self._known))
+                    draft.replace(self._path)
+                finally:
+                    draft.unlink(missing_ok=True)
         return parsed
 
 

@@ -19,6 +19,7 @@ MAX_INPUT_PIXELS = 80_000_000
 MAX_EDGE = 1568
 MAX_PIXELS = 1_150_000
 MAX_BYTES = 1_000_000
+_TOO_MANY_PIXELS = f"too large: the limit is {MAX_INPUT_PIXELS // 10**6} megapixels. Make a smaller copy."
 
 
 class ImageError(CordisError):
@@ -56,13 +57,17 @@ def check_size(size: int) -> None:
 
 def prepare(data: bytes) -> Picture:
     """The first frame, upright, within the limits and without metadata. It blocks. Raises `ImageError`."""
+    from PIL.Image import DecompressionBombError
+
     check_size(len(data))
     try:
         bitmap, original_size, photo = _decode(data)
     except ImageError:
         raise
+    except DecompressionBombError:
+        raise ImageError(f"the image is {_TOO_MANY_PIXELS}") from None
     except Exception:  # Pillow's decoders raise many kinds.
-        raise ImageError("the image is damaged, or is not a PNG, JPEG, GIF or WebP of a usable size.") from None
+        raise ImageError("the image is damaged, or is not a PNG, JPEG, GIF or WebP.") from None
     if not photo and len(encoded := _encode(bitmap, "PNG")) <= MAX_BYTES:
         return Picture(encoded, "image/png", bitmap.size, original_size)
     for quality in (85, 60, 30):
@@ -77,7 +82,7 @@ def _decode(data: bytes) -> tuple[Bitmap, tuple[int, int], bool]:
     with Image.open(io.BytesIO(_without_profile(data)), formats=("PNG", "JPEG", "GIF", "WEBP")) as source:
         width, height = source.size
         if width * height > MAX_INPUT_PIXELS:
-            raise ImageError(f"{width}x{height} pixels is too large an image. Make a smaller copy.")
+            raise ImageError(f"{width}x{height} pixels is {_TOO_MANY_PIXELS}")
         scale = min(1, MAX_EDGE / max(width, height), (MAX_PIXELS / (width * height)) ** 0.5)
         size = max(1, int(width * scale + 1e-6)), max(1, int(height * scale + 1e-6))
         source.draft(None, size)

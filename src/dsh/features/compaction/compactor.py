@@ -31,7 +31,7 @@ from dsh.features.compaction import (
 )
 from dsh.features.compaction.config import Config
 from dsh.features.compaction.meter import Meter, estimate
-from dsh.features.compaction.report import outcome
+from dsh.features.compaction.report import breakdown, outcome
 from dsh.features.compaction.rewrite import prune
 from dsh.features.compaction.summary import SUMMARY, summarise
 from dsh.features.skills import SKILL_CALLED
@@ -85,7 +85,11 @@ class Compactor:
             if not self._too_full():  # It was the room asked for the reply that did not fit.
                 return True
         ended = await self._attempt("overflow")
-        return bool(ended.pruned or ended.summarised or error.window)
+        if ended.pruned or ended.summarised or error.window:
+            return True
+        parts = ", ".join(f"{part.lower()} {share}%" for part, share in breakdown(self._session, 100).items() if share)
+        self._session.notice(f"The request does not fit the window, and cannot be made shorter. It holds: {parts}.")
+        return False
 
     async def by_hand(self, focus: str) -> Ended:
         return await self._attempt("manual", focus)

@@ -32,15 +32,16 @@ _SCHEMA = """
     PRAGMA user_version = 1;
     COMMIT;
 """
-_PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
+_PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED}
+_NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
 
 
 def with_index(path: Path, store: Store, work: Callable[["Index"], T]) -> T:
-    def attempt() -> T:
+    def attempt(database: Path | str = path) -> T:
         path.parent.mkdir(mode=0o700, exist_ok=True)
         if not path.exists():
             path.touch(0o600)
-        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as db:
+        with closing(sqlite3.connect(database, timeout=60, isolation_level=None)) as db:
             db.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA mmap_size = 1000000000")
             if not db.execute("PRAGMA user_version").fetchone()[0]:
                 db.executescript(_SCHEMA)
@@ -50,7 +51,9 @@ def with_index(path: Path, store: Store, work: Callable[["Index"], T]) -> T:
         try:
             return attempt()
         except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING:
+            if (code := getattr(error, "sqlite_errorcode", 0) & 0xFF) in _NO_ROOM:
+                return attempt(":memory:")
+            if code in _PASSING:
                 raise
             for suffix in ("", "-wal", "-shm"):
                 Path(f"{path}{suffix}").unlink(missing_ok=True)

@@ -17,6 +17,8 @@ from dsh.safety.rules.wrappers import found_by, operands, unwrap
 
 #: Commands, counting each pass through a loop, and levels of nesting.
 MAX_COMMANDS, MAX_DEPTH = 5000, 150
+#: The syntax tree can take a few hundred times the size of its text.
+MAX_BYTES = 2_000_000
 _MAX_PASSES = 20
 NOT_BASH = "its syntax is wrong or unusual"
 COMPUTED_NAME = "the name of a program is worked out as it runs"
@@ -71,7 +73,13 @@ class Reading:
             self.doubts.append("it is too long or too deeply nested")
 
     def _script(self, script: str) -> None:
+<<<<<<< Updated upstream
         source = script.replace(TOOL, "${__tool}").replace(UNKNOWN, "${__unknown}").encode(errors="replace")
+=======
+        source = script.replace(UNKNOWN, "${__unknown}").encode(errors="replace")
+        if len(source) > MAX_BYTES:
+            raise UnreadableError
+>>>>>>> Stashed changes
         root = parser().parse(source + b"\n").root_node
         if root.has_error:
             self.doubts.append(NOT_BASH)
