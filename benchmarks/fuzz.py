@@ -5,10 +5,14 @@ python benchmarks/fuzz.py stream|log|rpc|patch|front-matter|command|hooks|mcp|gl
 An input that fails is saved in the current folder.
 """
 
+import json
+import random
+import re
 import sys
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import atheris
 
@@ -104,7 +108,9 @@ TARGETS = {
         patch,
         [
             b"- insert:\n  - {id: a, name: ./a.py, disabled: !expr platform == 'x', isolate: {s: true}}\n"
-            b"  - {id: g, group: true, config: [&r {name: ~/b.py}]}\n- {id: g, insert: [*r]}\n- {id: a, config: [0x1f]}"
+            b"  - {id: g, group: true, config: [&r {name: ~/b.py}]}\n- {id: g, insert: [*r]}\n- {id: a, config: [0x1f]}",
+            b'[{"insert": [{"id": "a", "name": "a", "inject": ["s"], "isolate": {"s": true}, "config": {"k": 1}},'
+            b' {"id": "g", "group": true, "config": [{"name": "b"}]}]}, {"id": "a", "disabled": true}]',
         ],
     ),
     "front-matter": (page, [b"---\nname: a\ndescription: Tidy: imports\ntools: [&a b, *a]\nx: !expr 1\n---\nBody"]),
@@ -121,13 +127,39 @@ TARGETS = {
 }
 
 
+ODD = [None, True, -1, 0, 10**30, 1e308, "", "x", "\ud83e", "\0", [], [None], {}, {"type": None}]
+
+
+def mutate(data: bytes, max_size: int, seed: int) -> bytes:
+    """Random bytes seldom leave JSON valid, so half of the time this changes one value, or repeats or drops a line."""
+    chance, lines = random.Random(seed), data.split(b"\n")
+    at = chance.randrange(len(lines))
+    with suppress(ValueError, RecursionError):
+        if chance.random() < 0.5 and (found := re.search(rb"[{\[].*", lines[at])):
+            changed = lines[at][: found.start()] + json.dumps(disturbed(json.loads(found[0]), chance)).encode()
+            lines[at : at + 1] = chance.choice([[], [lines[at]] * 2, *[[changed]] * 8])
+            return b"\n".join(lines)[:max_size]
+    return bytes(atheris.Mutate(data, max_size))
+
+
+def disturbed(value: Any, chance: random.Random) -> Any:
+    if not value or not isinstance(value, dict | list) or chance.random() < 0.1:
+        return chance.choice(ODD)
+    key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    if chance.random() < 0.1:
+        del value[key]
+    else:
+        value[key] = disturbed(value[key], chance)
+    return value
+
+
 def main() -> None:
     target, seeds = TARGETS[sys.argv[1]]
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds):
             Path(corpus, str(number)).write_bytes(seed)
         options = [f"-max_total_time={(sys.argv[2:] or [180])[0]}", "-timeout=5"]
-        atheris.Setup([sys.argv[0], corpus, *options], target)
+        atheris.Setup([sys.argv[0], corpus, *options], target, custom_mutator=mutate)
         atheris.Fuzz()
 
 
