@@ -108,7 +108,8 @@ TARGETS = {
         patch,
         [
             b"- insert:\n  - {id: a, name: ./a.py, disabled: !expr platform == 'x', isolate: {s: true}}\n"
-            b"  - {id: g, group: true, config: [&r {name: ~/b.py}]}\n- {id: g, insert: [*r]}\n- {id: a, config: [0x1f]}",
+            b"  - {id: g, group: true, config: [&r {name: ~/b.py}]}\n- {id: g, insert: [*r]}\n"
+            b"- {id: a, config: [0x1f]}",
             b'[{"insert": [{"id": "a", "name": "a", "inject": ["s"], "isolate": {"s": true}, "config": {"k": 1}},'
             b' {"id": "g", "group": true, "config": [{"name": "b"}]}]}, {"id": "a", "disabled": true}]',
         ],

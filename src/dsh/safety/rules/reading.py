@@ -73,13 +73,9 @@ class Reading:
             self.doubts.append("it is too long or too deeply nested")
 
     def _script(self, script: str) -> None:
-<<<<<<< Updated upstream
         source = script.replace(TOOL, "${__tool}").replace(UNKNOWN, "${__unknown}").encode(errors="replace")
-=======
-        source = script.replace(UNKNOWN, "${__unknown}").encode(errors="replace")
         if len(source) > MAX_BYTES:
             raise UnreadableError
->>>>>>> Stashed changes
         root = parser().parse(source + b"\n").root_node
         if root.has_error:
             self.doubts.append(NOT_BASH)
