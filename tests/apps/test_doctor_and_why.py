@@ -60,3 +60,8 @@ def test_why_answers_from_the_log(cli):
     assert "nobody was there to answer" in cli("why", session, "2").stdout
     assert "[result of " in cli("why", session, "--step", "1.2").stdout
     assert "no call '3'" in cli("why", session, "3").stderr
+
+
+def test_a_patch_applies_to_the_profile_that_is_checked(cli, tmp_path):
+    (tmp_path / "none.yml").write_text("- {id: shell, config: {backends: []}}")
+    assert "No backend works" in doctor(cli, "--no-request", "--patch", tmp_path / "none.yml")["sandbox"]["text"]

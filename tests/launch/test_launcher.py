@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cordis.loader import LOADER
-from dsh.launch import UsageError
+from dsh.launch import UsageError, missing_extra
 from dsh.launch.profiles import Profiles
 from dsh.safety.approval import Answer
 from dsh.testing import Step
@@ -159,3 +159,14 @@ async def test_the_example_gate_asks_only_about_its_files(boot, workspace):
 def test_a_misspelt_launcher_option_is_named(cli):
     ran = cli("--pach", "x.yml", "headless", "hello")
     assert (ran.returncode, "Did you mean '--patch'?" in ran.stderr) == (2, True)
+
+
+def test_help_is_a_word_too(cli):
+    assert cli("help", "login").stdout.startswith("usage: dsh login")
+
+
+def test_an_extra_is_to_be_installed_as_dsh_was(monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.prefix", str(tmp_path))
+    assert str(missing_extra("This", "ssh")).endswith("run: pip install '.[ssh]'")
+    (tmp_path / "uv-receipt.toml").touch()
+    assert str(missing_extra("This", "ssh")).endswith("run: uv tool install '.[ssh]'")

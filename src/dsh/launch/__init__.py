@@ -1,6 +1,7 @@
 """What the launcher offers to plugins, and what it expects of an app."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -21,6 +22,9 @@ class Host(msgspec.Struct, frozen=True):
     args: list[str]
     #: The values of the flags that bundles declare, by the bundle's name.
     flags: Mapping[str, str] = {}
+    #: `--patch` and `--safe`.
+    patches: Sequence[Path] = ()
+    safe: bool = False
 
 
 HOST = Key[Host]("host")
@@ -53,3 +57,10 @@ STOPPING: Parallel[Host] = Parallel("launch/stopping")
 
 class UsageError(CordisError):
     """The command line or the set-up is wrong. The process exits with 2."""
+
+
+def missing_extra(what: str, extra: str) -> UsageError:
+    """Names the installer that made dsh's environment, as another would put the extra where dsh does not look."""
+    receipts = {"pipx_metadata.json": "pipx install --force", "uv-receipt.toml": "uv tool install"}
+    found = (command for name, command in receipts.items() if Path(sys.prefix, name).exists())
+    return UsageError(f"{what} needs an extra. In a clone of dsh-py, run: {next(found, 'pip install')} '.[{extra}]'")

@@ -29,7 +29,7 @@ from dsh.launch.profiles import Profiles
 DEFAULT_PROFILE = "chat"
 
 HELP = """\
-usage: dsh [--continue | --resume]   chat in this terminal
+usage: dsh [--continue | --resume]   chat in this terminal; more in: dsh chat --help
        dsh COMMAND [ARGUMENTS]
 
 A coding agent in which everything is a plugin. Try it without a key: dsh demo
@@ -62,6 +62,8 @@ def run(argv: list[str]) -> int:
 
 
 def _run(argv: list[str]) -> int:
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:], "--help"]
     options, args = _parse(argv)
     if options.version:
         print(f"dsh-py {__version__}")
@@ -86,13 +88,14 @@ def _run(argv: list[str]) -> int:
         return 0
     options.profile = options.profile or DEFAULT_PROFILE
 
-    compose = partial(profiles.compose, options.profile, [path.absolute() for path in options.patch], safe=options.safe)
+    patches = [path.absolute() for path in options.patch]
+    compose = partial(profiles.compose, options.profile, patches, safe=options.safe)
     if options.dump_config:
         print(dump(compose().rows))
         return 0
     for module, waits_after in profiles.preload(options.profile).items():
         _preload(module, waits_after)
-    host = Host(home, _working_directory(), dict(os.environ), options.profile, args, flags)
+    host = Host(home, _working_directory(), dict(os.environ), options.profile, args, flags, patches, options.safe)
     return asyncio.new_event_loop().run_until_complete(_serve(host, compose))
 
 

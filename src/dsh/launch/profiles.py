@@ -28,7 +28,7 @@ class Bundle(Options):
     #: A line for `dsh --help`. With it, `--NAME VALUE` lays the bundle over any profile; rows find it in `Host.flags`.
     flag: str = ""
     extends: list[str] = []
-    #: The home's patch and packages do not apply, so that this command runs even when they are broken.
+    #: No patch, flag or package of the user's applies, so that this command runs even when they are broken.
     standalone: bool = False
     #: Slow modules that this bundle is sure to need, to import in a thread while the rows start. Each maps to the
     #: module after which its import mostly waits, and so is worth overlapping; or to null, to overlap all of it.
@@ -78,7 +78,9 @@ class Profiles:
     def rows(self, profile: str, patches: Sequence[Path] = ()) -> list[Row]:
         """The profile's bundles, those of added packages, its patch, then the home's, then each of `patches`."""
         rows = self._own_rows(profile)
-        if not self._bundle(profile)[0].standalone and (shared := self._optional(self.patch_file(None))):
+        if self._bundle(profile)[0].standalone:
+            return rows
+        if shared := self._optional(self.patch_file(None)):
             rows = apply_patch(rows, shared.value, shared.at(), may_be_absent=self._is_in_some_profile)
         for patch in map(self._document, patches):
             rows = apply_patch(rows, patch.value, patch.at())
@@ -96,7 +98,7 @@ class Profiles:
     def _bundled_rows(self, profile: str) -> list[Row]:
         rows: list[Row] = []
         seen: list[str] = []
-        for name in (profile, *self.layers):
+        for name in (profile, *(() if self._bundle(profile)[0].standalone else self.layers)):
             for bundle, document in () if name in seen else self._bundles(name, seen):
                 rows = apply_patch(rows, bundle.patch, document.at("patch"))
         return rows
@@ -163,7 +165,7 @@ class Profiles:
         if not path and origin:
             raise origin.error(f"there is no bundle '{name}'.{did_you_mean(name, self.names())}")
         if not path:
-            hint = did_you_mean(name, self.commands()) or " To run a task, use: dsh headless TASK"
+            hint = did_you_mean(name, self.commands()) or " For a task, use: dsh chat TASK, or dsh headless TASK"
             raise UsageError(f"there is no command or profile '{name}'.{hint}")
         if path not in self._read:
             document = self._document(path) if self._home in path.parents else Document.read(path, f"bundle {name}")

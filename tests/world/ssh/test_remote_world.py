@@ -61,6 +61,7 @@ def test_the_flag_moves_any_profile_and_a_session_stays_on_its_machine(cli, remo
     assert refused.returncode == 2
     assert f"--remote box:{user_home}/project" in refused.stderr
     assert "--remote" in cli("--help").stdout
+    assert "bubblewrap, in mode" in cli("--remote", "box:project", "doctor", "--no-request").stdout
     assert task in cli("--remote", "box:project", "sessions", "--here").stdout
 
 

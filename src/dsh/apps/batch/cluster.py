@@ -11,7 +11,7 @@ from dsh.apps.batch.work import Done, TaskResult, Terms, run_task
 from dsh.core.data import new_id
 from dsh.core.session.events import EndReason
 from dsh.embed import Harness
-from dsh.launch import UsageError
+from dsh.launch import UsageError, missing_extra
 
 Runner = Callable[[Task], Awaitable[Done]]
 
@@ -29,9 +29,7 @@ async def cluster(address: str, terms: Terms) -> AsyncIterator[Runner]:
     try:
         distributed: Any = await asyncio.to_thread(__import__, "distributed")
     except ModuleNotFoundError:
-        raise UsageError(
-            '--scheduler needs the extra "cluster". In a clone: pipx install --force ".[cluster]"'
-        ) from None
+        raise missing_extra("--scheduler", "cluster") from None
     try:
         client = await distributed.Client(address, asynchronous=True, set_as_default=False, timeout=15)
     except (OSError, ValueError) as error:

@@ -10,7 +10,7 @@ from cordis import Context, CordisError
 from dsh.core.agent.opening import Opening
 from dsh.core.data import encode
 from dsh.core.ui.slots import FOLDER_PICKER, SITE
-from dsh.launch import APP, HOST, UsageError
+from dsh.launch import APP, HOST, UsageError, missing_extra
 from dsh.launch.arguments import Parser
 
 inject = [HOST, SITE]
@@ -52,7 +52,7 @@ async def run(ctx: Context) -> int:
     parser.add_argument("--port", type=int, default=3081, help="default: 3081; drafts and the theme are kept by port")
     port = parser.parse_args(host.args).port
     if not importlib.util.find_spec("webview"):
-        raise UsageError("the window needs an extra. In your clone of dsh-py, run: pip install '.[desktop]'")
+        raise missing_extra("the window", "desktop")
     if sys.platform == "linux" and not any(map(host.env.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise UsageError("there is no display for a window. Use dsh web, and forward its port.")
 

@@ -9,7 +9,7 @@ from dsh.core.agent import Turn, steps
 from dsh.core.session.events import EndReason
 from dsh.features.delegation.relay import Relay, TurnOverError
 from dsh.features.subagents import SUBAGENTS, Preset
-from dsh.launch import HOST
+from dsh.launch import HOST, missing_extra
 from dsh.safety.sandbox import SANDBOX
 from dsh.world import WORLD
 from dsh.world.subprocess import SUBPROCESS, Command, Process
@@ -39,7 +39,7 @@ async def bundled(package: str, path: str, extra: str) -> str:
     """The program inside an SDK's package. The SDK itself would hand it all of our environment, so it is not used."""
     spec = await asyncio.to_thread(find_spec, package)
     if not spec or not spec.submodule_search_locations:
-        raise CordisError(f"this subagent needs an extra. In dsh's clone, run: pip install '.[{extra}]'")
+        raise missing_extra("this subagent", extra)
     return f"{spec.submodule_search_locations[0]}/{path}"
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from cordis import ConfigError, Context, CordisError, describe
 from cordis.loader import LOADER, Mount
 from dsh.core.agent import AGENTS, Agent
+from dsh.core.agent.opening import working_folder
 from dsh.core.llm import LLM, ModelError
 from dsh.core.llm.probe import probe
 from dsh.core.session import SESSIONS, STORE
@@ -19,6 +20,7 @@ from dsh.launch import HOST
 from dsh.launch.boot import announce_ready
 from dsh.safety.credentials import CREDENTIALS
 from dsh.safety.sandbox import SANDBOX
+from dsh.world import WORLD
 from dsh.world.search import SEARCH, Scope
 from dsh.world.shell import SHELL, SHELL_CONFINEMENT, Confinement
 from dsh.world.subprocess import SUBPROCESS, Command
@@ -118,7 +120,7 @@ async def _tools(root: Context, checkup: Checkup) -> AsyncIterator[Finding]:
     if root.get(AGENTS) is None or root.get(SESSIONS) is None or root.get(SANDBOX) is None:
         yield _unchecked("sandbox")
         return
-    session = root[SESSIONS].create(str(checkup.host.cwd))
+    session = root[SESSIONS].create(await working_folder(root, None))
     try:
         agent = await root[AGENTS].create(session)
         try:
@@ -174,7 +176,7 @@ async def _search(root: Context, agent: Agent) -> Finding:
 
 async def _mcp(root: Context, checkup: Checkup) -> AsyncIterator[Finding]:
     mcp = root.get(MCP)
-    for server in await mcp.check(str(checkup.host.cwd)) if mcp else ():
+    for server in await mcp.check(root[WORLD].cwd) if mcp else ():
         text = f"{server.name}: {server.problem or server.state}"
         if server.state == "failed":
             yield Finding("mcp", "failed", text, f"Mend its entry, or run `dsh mcp remove {server.name}`.")

@@ -41,23 +41,25 @@ class Examined(msgspec.Struct, frozen=True):
 
 
 def subject(host: Host, profile: str | None) -> tuple[Host, Compose]:
-    """Another profile, as this home would start it."""
+    """Another profile, as this home would start it. The options of this run are left out."""
     name = profile or DEFAULT_PROFILE
     return replace(host, profile=name, args=[]), partial(Profiles(host.home).compose, name)
 
 
 @asynccontextmanager
 async def examined(host: Host, profile: str | None) -> AsyncIterator[Examined]:
-    """As much of a profile as starts."""
-    host, compose = subject(host, profile)
+    """As much of a profile as starts, with the launcher's options of this run."""
+    host, profiles = subject(host, profile)[0], Profiles(host.home)
+    profiles.layers = list(host.flags)
+    compose = partial(profiles.compose, host.profile, host.patches, safe=host.safe)
     async with AsyncExitStack() as stack:
         try:
             found = Examined(await stack.enter_async_context(mounted(host, compose)))
         except ConfigError as error:
-            profiles = Profiles(host.home)
             files = [profiles.patch_file(None), profiles.patch_file(host.profile)]
             blank = dict.fromkeys([*files, *(file.with_name(PACKAGES_FILE) for file in files)], b"")
-            root = await stack.enter_async_context(mounted(host, partial(compose, drafts=blank)))
+            bare = partial(profiles.compose, host.profile, drafts=blank)
+            root = await stack.enter_async_context(mounted(host, bare))
             found = Examined(root, str(error))
         yield found
 

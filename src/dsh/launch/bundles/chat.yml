@@ -1,4 +1,4 @@
-command: Chat in this terminal. It is what `dsh` alone does.
+command: Chat in this terminal, as `dsh` alone does
 extends: [live]
 patch:
   - insert:

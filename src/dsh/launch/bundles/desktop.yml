@@ -1,4 +1,4 @@
-command: Open the app in a window of its own.
+command: Open the app in a window of its own
 extends: [web-ui]
 preload: { aiohttp.web: null }
 patch:

@@ -1,4 +1,4 @@
-command: Open the app in a browser.
+command: Open the app in a browser
 extends: [web-ui]
 preload: { aiohttp.web: null }
 patch:

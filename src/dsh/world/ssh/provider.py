@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 
 from cordis import Context, Options
-from dsh.launch import HOST, UsageError
+from dsh.launch import HOST, missing_extra
 from dsh.safety.credentials import CREDENTIALS
 from dsh.world import WORLD, World
 from dsh.world.fs import FS
@@ -26,7 +26,7 @@ async def apply(ctx: Context, config: Config) -> None:
     try:
         await asyncio.to_thread(import_module, "asyncssh")
     except ImportError:
-        raise UsageError("working over SSH needs an extra. In dsh's clone, run: pip install '.[ssh]'") from None
+        raise missing_extra("working over SSH", "ssh") from None
     from dsh.world.ssh.dial import Target, dial
     from dsh.world.ssh.files import RemoteFileSystem
     from dsh.world.ssh.link import Link
