@@ -18,8 +18,9 @@ class Served:
     def __init__(self, cli):
         self.cli, self.process, self.may_warn_of = cli, None, "nothing at all"
 
-    def start(self, *arguments, command="web", port=0, **options):
-        self.process = self.cli.start(command, "--no-open", "--port", str(port), *arguments, **options)
+    def start(self, *arguments, command="web", port=0, opens=False, **options):
+        arguments += () if opens else ("--no-open",)
+        self.process = self.cli.start(command, "--port", str(port), *arguments, **options)
         assert "ready" in self.process.stdout.readline(), self.process.stderr.read()
         self.link = self.process.stdout.readline().strip()
         self.port, self.token = urlsplit(self.link).port, self.link.partition("#token=")[2]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import threading
 from pathlib import Path
@@ -30,12 +31,19 @@ def hold():
     event.set()
 
 
-def test_from_the_first_run_to_a_fixed_bug(served, visit, dsh_env, user_home, model):
+def test_from_the_first_run_to_a_fixed_bug(served, visit, dsh_env, user_home, model, tmp_path):
     key = dsh_env.pop("DEEPSEEK_API_KEY")
     (project := user_home / "sums").mkdir()
     (project / "add.py").write_text("def add(a, b):\n    return a - b\n")
-    served.start(cwd=user_home)
-    page = visit()
+    os.mkfifo(opened := tmp_path / "opened")
+    dsh_env["BROWSER"] = f"""sh -c 'echo "$0" > {opened}' %s"""
+    served.start(cwd=user_home, opens=True)
+    link = opened.read_text().strip()
+    assert served.token not in link
+    page = visit(url=link)
+    page.shows("Connect a model", ".welcome")
+    expect(visit(url=link, locale="en-GB").locator("#locked")).to_be_visible()  # Another browser, too late.
+    page.reload()
     model.summaries.append(Step(raw=Raw(status=401, body={"error": {"message": "invalid key"}})))
     page.get_by_label("API key").first.fill("sk-wrong-0123456789")
     page.press("Connect")

@@ -1,6 +1,7 @@
 """Who the server lets in, and how it says that it cannot start."""
 
 import http.client
+import os
 import re
 import socket
 import ssl
@@ -12,6 +13,7 @@ import aiohttp
 import pytest
 
 import dsh.apps.web
+from dsh.apps.web.browser import Ticket
 from dsh.apps.web.words import chinese
 from dsh.testing import Step
 from dsh.testing.fixtures import require
@@ -73,6 +75,22 @@ def test_the_token_lasts_until_replaced_and_is_hidden_from_tools(served, cli, ho
     )
     assert first not in model.exchanges[-1].results[0]
     assert served.start("--new-token").token != first
+
+
+@pytest.mark.skipif(not Path("/proc/net/tcp").exists(), reason="only Linux names the owner of a socket")
+def test_a_ticket_is_good_once_and_only_from_an_open_socket_of_ones_own(monkeypatch):
+    ticket, me = Ticket(), os.geteuid()
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as client:
+        ends = client.getsockname(), server.getsockname()
+        assert not ticket.redeem("", *ends)
+        code = ticket.issue()
+        assert not ticket.redeem("wrong", *ends)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "geteuid", lambda: me + 1)
+            assert not ticket.redeem(code, *ends)
+        assert [ticket.redeem(code, *ends) for _ in range(2)] == [True, False]
+        client.close()
+        assert not ticket.redeem(ticket.issue(), *ends)
 
 
 def test_tls(served, tmp_path):

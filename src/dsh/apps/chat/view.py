@@ -5,13 +5,13 @@ import time
 from rich.console import Group, RenderableType
 
 from dsh.apps.chat import items
-from dsh.apps.chat.blocks import Blocks, Piece
 from dsh.apps.chat.ink import Ink, Markdown, one_line, words
 from dsh.core.agent import Agent, Lane
 from dsh.core.llm import HUMAN, text_of
 from dsh.core.session import Event, Logged
 from dsh.core.session.events import TOOL_CALL, TURN_START
 from dsh.core.tools import Progress
+from dsh.core.ui.streaming import Blocks, Piece
 from dsh.core.ui.transcript import CallItem, EndItem, Item, ReplyItem, RetryItem
 from dsh.core.ui.window import window
 from dsh.features.compaction import COMPACTION_END, COMPACTION_START

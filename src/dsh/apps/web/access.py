@@ -29,12 +29,12 @@ HEADERS = {
 
 class Access:
     def __init__(self, token: str, listening: Listening) -> None:
-        self._token = token.encode()
+        self.token = token
         self._is_local = is_loopback(listening.host)
         self._names = {name.lower() for name in (listening.host, *listening.allow_host)}
 
     def accepts(self, token: str) -> bool:
-        return hmac.compare_digest(token.encode(errors="replace"), self._token)
+        return hmac.compare_digest(token.encode(errors="replace"), self.token.encode())
 
     def refusal(self, host: str, origin: str | None) -> str | None:
         """Why a request with these headers is refused. The port is free, as a tunnel may change it."""

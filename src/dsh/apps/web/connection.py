@@ -27,6 +27,8 @@ _UNAUTHORISED = 4401
 
 class _Hello(msgspec.Struct):
     token: str
+    #: From the link with which dsh opened the browser. It is exchanged for the token.
+    ticket: str = ""
     url: str = "/"
     language: str = "en"
     #: What panels had put in the page's keeping before the connection was lost.
@@ -68,7 +70,10 @@ async def converse(site: WebSite, socket: web.WebSocketResponse, access: Access)
         hello = msgspec.json.decode(await socket.receive_str(timeout=10), type=_Hello)
     except (TimeoutError, TypeError, ValueError, RecursionError, msgspec.DecodeError):
         hello = None
-    if not hello or not access.accepts(hello.token):
+    ends = socket.get_extra_info("peername"), socket.get_extra_info("sockname")
+    if hello and hello.ticket and all(ends) and site.ticket.redeem(hello.ticket, *ends):
+        await socket.send_frame(encode([{"op": "token", "token": access.token}]), WSMsgType.TEXT)
+    elif not hello or not access.accepts(hello.token):
         await socket.close(code=_UNAUTHORISED if hello else 1008)
         return
     from dsh.apps.web.tab import LiveTab

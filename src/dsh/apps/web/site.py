@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import sys
-import threading
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from cordis import Context, Disposer, Effect, Emit, Registry
 from dsh.apps.web import DESK
+from dsh.apps.web.browser import Ticket, open_browser
 from dsh.apps.web.options import Listening, parse
 from dsh.core.agent import AGENT_CREATED, Agent
 from dsh.core.agent.opening import Opening
@@ -29,6 +28,7 @@ class WebSite:
         self.ctx = ctx
         self.open_tabs: list[LiveTab] = []
         self.start = Opening()
+        self.ticket = Ticket()
         self._panels = Registry[Panel]("panel")
 
     def add(self, owner: Context, panel: Panel) -> Effect:
@@ -61,11 +61,8 @@ class WebSite:
         listening = parse(host, args)
         async with self._serving(listening, start) as url:
             print(f"dsh is ready. Ctrl+C stops it. Keep this link to yourself:\n{url}", flush=True)
-            has_screen = sys.platform != "linux" or any(map(host.env.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
-            if has_screen and not listening.no_open:
-                import webbrowser
-
-                threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            if not listening.no_open:
+                open_browser(url, self.ticket, host.env)
             return await asyncio.Future[int]()
 
     @asynccontextmanager

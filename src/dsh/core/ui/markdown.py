@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from html import escape
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
@@ -15,9 +16,12 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from dsh.core.ui.streaming import Blocks, Piece
+
 #: Longer code is shown plain, as some lexers are slow on large or odd input.
 _MAX_HIGHLIGHTED = 20_000
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]+\]:", re.MULTILINE)
 _REL = "noopener noreferrer nofollow"
 
 
@@ -29,17 +33,42 @@ def to_html(text: str) -> str:
     return str(_markdown.render(text))
 
 
-def blocks(text: str) -> list[Token]:
-    """The tokens that open blocks, each with the lines that it spans. Nothing inline is parsed."""
-    tokens: list[Token] = []
-    _markdown.block.parse(text, _markdown, {}, tokens)
-    return [token for token in tokens if token.map]
+class MarkdownStream:
+    """Finished pieces are rendered once, so the cost of an update does not grow with the whole."""
+
+    def __init__(self) -> None:
+        #: How many characters it has been fed.
+        self.length = 0
+        self._blocks = Blocks()
+        self._is_exact = True
+
+    @property
+    def exact(self) -> bool:
+        """Whether the pieces add up to what `to_html` gives for the whole. If not, draw the whole at the end."""
+        return self._is_exact and not _DEFINITION.search(self._blocks.open.text)
+
+    def feed(self, text: str) -> tuple[str, str]:
+        """The HTML to add for good, and the HTML that follows it for now."""
+        self.length += len(text)
+        settled = self._blocks.feed(text)
+        pairs = pairwise([*settled, self._blocks.open])
+        self._is_exact = self._is_exact and all(_are_apart(*pair) for pair in pairs)
+        return "".join(to_html(piece.text) for piece in settled), to_html(self._blocks.open.text)
 
 
 def highlighted_lines(code: str, path: str) -> list[str]:
     """A file's lines as HTML, coloured by its name's ending."""
     name = path.rpartition("/")[2].lower()
     return (_highlighted(code, name.rpartition(".")[2], "") or escape(code)).removesuffix("\n").split("\n")
+
+
+def _are_apart(piece: Piece, following: Piece) -> bool:
+    """Not if a block was cut, a list goes on after a blank line, or a link may be defined for another piece."""
+    if following.joined or not piece.text.endswith("\n\n") or "\r" in piece.text or _DEFINITION.search(piece.text):
+        return False
+    tokens: list[Token] = []
+    _markdown.block.parse(piece.text + following.text.partition("\n")[0], _markdown, {}, tokens)
+    return any(token.map and not token.level and token.map[0] == piece.text.count("\n") for token in tokens)
 
 
 class _Renderer(RendererHTML):

@@ -1,58 +1,72 @@
-"""Markdown that is still arriving, at a cost for each piece that does not grow with the whole."""
+"""Cuts Markdown that is still arriving into pieces that can be shown for good."""
 
 import re
 
-from dsh.core.ui.markdown import blocks, to_html
+import msgspec
 
-#: An open block longer than this is cut, and goes on as a block of its own.
+#: An open block is cut when it grows past this many characters, so that redrawing it stays cheap.
 MAX_OPEN = 1500
-_DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]+\]:", re.MULTILINE)
+
+_FENCE = re.compile(r" {0,8}(`{3,}(?=[^`]*$)|~{3,})")
+_ITEM = re.compile(r"([-*+]|\d{1,9}[.)]) ")
+_TABLE_RULE = re.compile(r"[-:| ]*\|[-:| ]*\n")
 
 
-class MarkdownStream:
-    """Blocks that can no longer change are rendered once. Only the last is rendered again with each piece."""
+class Piece(msgspec.Struct, frozen=True):
+    text: str
+    #: It goes on with the block of the piece before it.
+    joined: bool = False
 
+
+class Blocks:
     def __init__(self) -> None:
-        #: How many characters it has been fed.
-        self.length = 0
-        #: Whether the pieces add up to what `to_html` gives for the whole. If not, draw the whole at the end.
-        self.exact = True
-        self._open = ""
+        self._lines: list[str] = []
+        self._unfinished = ""
+        self._joined = False
+        #: The line that opened the code block that is open, and its backticks.
+        self._opener = self._fence = ""
 
-    def feed(self, piece: str) -> tuple[str, str]:
-        """The HTML to add for good, and the HTML that follows it for now."""
-        self.length += len(piece)
-        self._open += piece
-        if "\r" in piece or "\0" in piece or ("]:" in self._open and _DEFINITION.search(self._open)):
-            self.exact = False
-        settled = self._take_closed_blocks() if "\n" in piece else ""
-        html = to_html(settled) if settled else ""
-        if len(self._open) > MAX_OPEN:
-            html += to_html(self._cut())
-            self.exact = False
-        return html, to_html(self._open)
+    @property
+    def open(self) -> Piece:
+        return Piece("".join(self._lines) + self._unfinished, self._joined)
 
-    def _take_closed_blocks(self) -> str:
-        # An unfinished line may yet turn out to belong to the block before it.
-        *lines, unfinished = self._open.split("\n")
-        starts = [token.map[0] for token in blocks("\n".join([*lines, ""])) if token.map and not token.level]
-        if len(starts) < 2:
-            return ""
-        self._open = "\n".join([*lines[starts[-1] :], unfinished])
-        return "\n".join([*lines[: starts[-1]], ""])
+    def feed(self, text: str) -> list[Piece]:
+        """The pieces that `text` has finished."""
+        *lines, self._unfinished = (self._unfinished + text).split("\n")
+        pieces = [piece for line in lines for piece in self._add(f"{line}\n")]
+        while len(self._unfinished) > MAX_OPEN:
+            end = self._unfinished.rfind(" ", 0, MAX_OPEN) + 1 or MAX_OPEN
+            self._lines.append(f"{self._unfinished[:end]}\n")
+            self._unfinished = self._unfinished[end:]
+            pieces += self._cut()
+        return pieces
 
-    def _cut(self) -> str:
-        """Take all but the end of the open text. What stays begins so that it is the same kind of block."""
-        text, lines, tokens = self._open, self._open.split("\n"), blocks(self._open)
-        last = next((token for token in reversed(tokens) if not token.level), None)
-        first = last.map[0] if last and last.map else 0
-        items = [token.map[0] for token in tokens if token.map and token.type == "list_item_open" and token.level == 1]
-        heading = {"fence": 1, "table_open": 2}.get(last.type if last else "", 0)
-        at = items[-1] if items and items[-1] > first else len(lines) - 1
-        if last and last.map and last.map[1] < at:
-            heading = 0
-        self._open = "\n".join([*lines[first : min(first + heading, at)], *lines[at:]])
-        if len(self._open) <= MAX_OPEN:
-            return "\n".join(lines[:at])
-        self._open = f"{last.markup}\n" if last and last.type == "fence" and len(last.markup) < 20 else ""
-        return text
+    def _add(self, line: str) -> list[Piece]:
+        pieces: list[Piece] = []
+        is_long = sum(map(len, self._lines)) > MAX_OPEN
+        if self._fence:
+            if line.strip().startswith(self._fence) and not line.strip().strip(self._fence[0]):
+                self._opener = self._fence = ""
+            elif is_long:
+                pieces = self._cut()
+        else:
+            at_margin = not line[0].isspace()
+            if at_margin and self._lines and not self._lines[-1].strip():
+                pieces = self._take([], joined=False)
+            elif is_long and (_ITEM.match(line) or sum(map(len, self._lines)) > 3 * MAX_OPEN):
+                pieces = self._cut()
+            if fence := _FENCE.match(line):
+                self._opener, self._fence = line.lstrip(), fence[1]
+        self._lines.append(line)
+        return pieces
+
+    def _cut(self) -> list[Piece]:
+        """What stays open begins so that it is the same kind of block."""
+        if len(self._lines) > 2 and not self._fence and _TABLE_RULE.fullmatch(self._lines[1]):
+            return self._take(self._lines[:2], joined=False)
+        return self._take([self._opener] if self._fence else [], joined=True)
+
+    def _take(self, carried: list[str], *, joined: bool) -> list[Piece]:
+        piece = Piece("".join(self._lines), self._joined)
+        self._lines, self._joined = carried, joined
+        return [piece] if piece.text.strip() else []

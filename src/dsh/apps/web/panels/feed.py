@@ -7,8 +7,8 @@ from markupsafe import Markup
 from dsh.core.session import Event, Session
 from dsh.core.session.events import ASSISTANT_CHUNK, STEP_START, Chunk
 from dsh.core.ui import printable
+from dsh.core.ui.markdown import MarkdownStream
 from dsh.core.ui.slots import Tab
-from dsh.core.ui.streaming import MarkdownStream
 from dsh.core.ui.transcript import CallItem, Item, ReplyItem
 from dsh.core.ui.window import Window, window
 from dsh.features.subagents import SUBAGENT_STATE, Children

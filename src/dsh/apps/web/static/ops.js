@@ -3,7 +3,7 @@ import { loadDraft } from "./composer.js";
 import { saveDraft } from "./drafts.js";
 import { morph, morphChildren, parse } from "./morph.js";
 import { follow } from "./scrolling.js";
-import { kept } from "./socket.js";
+import { keepToken, kept } from "./socket.js";
 
 const byId = (id) => document.getElementById(id);
 
@@ -89,6 +89,7 @@ const OPS = {
   },
 
   keep: ({ name, value }) => (kept[name] = value),
+  token: ({ token }) => keepToken(token),
   toast: ({ text }) => toast(text),
   announce: ({ text }) => announce(text),
   follow,

@@ -12,21 +12,22 @@ const WORDS = {
 /** What the server wants back after a lost connection. */
 export const kept = {};
 const unanswered = new Map();
-let socket, receive, watchdog, retry;
+let socket, ticket, receive, watchdog, retry;
 let lastId = 0;
 let failures = 0;
 
-export const token = () => localStorage.getItem("token");
+export const token = () => localStorage.getItem("token") ?? "";
+export const keepToken = (given) => localStorage.setItem("token", given);
 
 export function connect(onOps = receive) {
   receive = onOps;
-  takeToken();
+  readLink();
   hangUp();
-  if (!token()) return show("locked");
+  if (!token() && !ticket) return show("locked");
   socket = new WebSocket(`${location.protocol.replace("http", "ws")}//${location.host}/socket`);
   socket.onopen = () => {
     const url = location.pathname + location.search;
-    socket.send(JSON.stringify({ token: token(), url, language: language(), kept }));
+    socket.send(JSON.stringify({ token: token(), ticket, url, language: language(), kept }));
   };
   socket.onmessage = ({ data }) => {
     failures = 0;
@@ -54,10 +55,11 @@ export function request(action, args = {}) {
   });
 }
 
-function takeToken() {
-  const given = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (!given) return;
-  localStorage.setItem("token", given);
+function readLink() {
+  const given = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  if (!given.token && !given.ticket) return;
+  if (given.token) keepToken(given.token);
+  ticket = given.ticket;
   history.replaceState(null, "", location.pathname + location.search);
 }
 
@@ -90,6 +92,6 @@ function show(state) {
   for (const id of ["locked", "offline"]) document.getElementById(id).hidden = state !== id;
 }
 
-addEventListener("hashchange", () => location.hash.includes("token=") && connect());
+addEventListener("hashchange", () => /^#(token|ticket)=/.test(location.hash) && connect());
 addEventListener("storage", ({ key }) => key === "token" && connect());
 addEventListener("language", () => connect());

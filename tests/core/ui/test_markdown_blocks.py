@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dsh.apps.chat.blocks import MAX_OPEN, Blocks
+from dsh.core.ui.streaming import MAX_OPEN, Blocks
 
 LINES = ["word", "", "- item", "  more", "```", "~~~", "````py", "# Title", "> quote", "中文"]
 
