@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 from msgspec.structs import replace
 
 from cordis import Context, CordisError, Disposer, Options, Service
-from cordis.timers import ticks
 from dsh.apps.web import DECISIONS, DESK
 from dsh.core.agent import AGENTS, Agent
 from dsh.core.agent.opening import NEEDS, Opening, open_agent
@@ -98,7 +97,8 @@ class AgentDesk(Service):
         return outcome
 
     async def _sweep(self) -> None:
-        async for _ in ticks(self.ctx, self._config.glance_seconds / 3):
+        while True:
+            await asyncio.sleep(self._config.glance_seconds / 3)
             now = time.monotonic()
             roots = [agent for agent in self._agents if not agent.session.header.parent]
             self._needed_at = {a: now if self._is_needed(a) else self._needed_at.get(a, now) for a in roots}

@@ -49,18 +49,34 @@ def as_html(tab: Tab, drawn: Drawing) -> str:
 def compile_all() -> None:
     for name in [*_FIRST_NEEDED, *(name for name in _environment.list_templates() if "/" not in name)]:
         from_file(name)
-    markdown("")
+    _to_html("")
 
 
 def icon(name: str) -> Markup:
     return Markup('<svg class="icon" aria-hidden="true"><use href="#icon-{}"/></svg>').format(name)
 
 
-@lru_cache(128)
 def markdown(text: str) -> Markup:
+    return with_copy_buttons(_tab.get(), _to_html(text))
+
+
+def with_copy_buttons(tab: Tab, prose: str) -> Markup:
+    """For what `to_html` gave, in which any other `<pre>` is escaped."""
+    button = Markup('<button class="tool" type="button" data-copy aria-label="{}">{}</button>')
+    opening = f'<div class="snippet">{button.format(tab.t("Copy the code"), icon("copy"))}<pre tabindex="0">'
+    return Markup(prose.replace("<pre>", opening).replace("</pre>", "</pre></div>"))
+
+
+@lru_cache(128)
+def _to_html(text: str) -> str:
     from dsh.core.ui.markdown import to_html
 
-    return Markup(to_html(text))
+    return to_html(text)
+
+
+def with_code(message: str) -> Markup:
+    """Services put commands in backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 def visible(text: str) -> str:
@@ -133,6 +149,7 @@ _environment.filters |= {
     for each in (age, clipped, compact, diff_counts, diff_lines, duration, markdown, sentence, text_of, visible)
 }
 _environment.filters |= {
+    "with_code": with_code,
     "kind": lambda value: type(value).__name__,
     "clock": lambda milliseconds: time.strftime("%H:%M:%S", time.localtime(milliseconds / 1000)),
     "basename": lambda path: path.rstrip("/").rpartition("/")[2] or path,

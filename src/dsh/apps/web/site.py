@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from cordis import Context, Disposer, Effect, Emit, Registry
+from cordis.timers import interval
 from dsh.apps.web import DESK
 from dsh.apps.web.browser import Ticket, open_browser
 from dsh.apps.web.options import Listening, parse
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
     from dsh.apps.web.tab import LiveTab
 
 inject = [HOST]
+
+#: Closed pages and sessions are cycles of few objects and much text, which the collector's own count would overlook.
+_COLLECT_SECONDS = 60
 
 
 class WebSite:
@@ -71,6 +76,7 @@ class WebSite:
 
         self.start = start
         effects = [self.ctx.on(SESSION_EVENT, self._on_event), self.ctx.on(AGENT_CREATED, self._on_agent, priority=900)]
+        effects.append(interval(self.ctx, _COLLECT_SECONDS, gc.collect))
         follower = await self.ctx.inject([DESK], self._on_desk)
         try:
             async with listen(self, listening) as url:

@@ -4,12 +4,13 @@ from itertools import islice
 
 from markupsafe import Markup
 
+from dsh.apps.web.drawing import sentence, with_copy_buttons
 from dsh.core.session import Event, Session
 from dsh.core.session.events import ASSISTANT_CHUNK, STEP_START, Chunk
 from dsh.core.ui import printable
 from dsh.core.ui.markdown import MarkdownStream
 from dsh.core.ui.slots import Tab
-from dsh.core.ui.transcript import CallItem, Item, ReplyItem
+from dsh.core.ui.transcript import CallItem, EndItem, Item, ReplyItem
 from dsh.core.ui.window import Window, window
 from dsh.features.subagents import SUBAGENT_STATE, Children
 
@@ -66,6 +67,8 @@ class Feed:
             self._tab.send("put", into=self._id, html=self._html([item]))
             if isinstance(item, ReplyItem) and item.status == "complete" and item.text:
                 self._tab.send("announce", text=item.text[:500])
+            elif isinstance(item, EndItem) and item.reason.message:
+                self._tab.send("announce", text=sentence(item.reason.message))
 
     def add_output(self, call_id: str, text: str) -> None:
         if item := self._running.get(call_id):
@@ -91,9 +94,13 @@ class Feed:
             return item.reasoning != chunk.text
         if not self._stream.length:
             return False
-        settled, open_block = self._stream.feed(chunk.text)
+        settled, open_block = self._fed(chunk.text)
         self._tab.send("grow", id=f"open-{item.seq}", settled=settled, open=open_block)
         return True
+
+    def _fed(self, text: str) -> tuple[Markup, Markup]:
+        settled, open_block = self._stream.feed(text)
+        return with_copy_buttons(self._tab, settled), with_copy_buttons(self._tab, open_block)
 
     def _html(self, items: list[Item], *, live: bool = True) -> str:
         prose = {item.seq: self._prose(item) for item in items if live and isinstance(item, ReplyItem)}
@@ -110,7 +117,6 @@ class Feed:
         """A streaming reply's two parts; "kept" if the page has all of a finished one; else it is drawn whole."""
         if item.status == "streaming":
             self._stream, self._streamed = MarkdownStream(), (item.seq, item.attempt)
-            settled, open_block = self._stream.feed(item.text)
-            return Markup(settled), Markup(open_block)
+            return self._fed(item.text)
         is_whole = self._streamed == (item.seq, item.attempt) and 0 < self._stream.length == len(item.text)
         return "kept" if is_whole and self._stream.exact else None

@@ -25,8 +25,14 @@ class ModelsPage:
             default = ""
         providers = self._llm.providers()
         keys = {name: self._key_state(provider) for name, provider in providers.items()}
-        models = usable_models(self._llm)
-        return tab.render("settings/models.html", default=default, providers=providers, keys=keys, models=models)
+        return tab.render(
+            "settings/models.html",
+            default=default,
+            providers=providers,
+            keys=keys,
+            models=usable_models(self._llm),
+            redirected=[name for name, provider in providers.items() if self._is_set(provider.base_url_name)],
+        )
 
     async def save(self, tab: Tab, provider: str, key: str = "", url: str = "", model: str = "") -> str:
         known = self._provider(provider)
@@ -85,8 +91,11 @@ class ModelsPage:
             return provider
         raise CordisError(f"there is no provider '{name}'.")
 
+    def _is_set(self, variable: str | None) -> bool:
+        return bool(self._ctx[HOST].env.get(variable or "", "").strip())
+
     def _key_state(self, provider: Provider) -> str:
-        if self._ctx[HOST].env.get(provider.key_name or "", "").strip():
+        if self._is_set(provider.key_name):
             return "environment"
         if provider.key_name in self._credentials.stored():
             return "stored"

@@ -1,4 +1,5 @@
 // Turns clicks, changes and submitted forms into requests, by their `data-do`.
+import { isNarrow } from "./keys.js";
 import { toast } from "./ops.js";
 import { request } from "./socket.js";
 
@@ -26,7 +27,7 @@ export async function act(element, fields = {}, instead = undefined) {
 }
 
 async function copy(button) {
-  const text = button.dataset.copy || button.closest("article").querySelector("[data-text]").textContent;
+  const text = button.dataset.copy || button.closest(".snippet, article").querySelector("pre, [data-text]").textContent;
   await copyText(text);
   button.querySelector("use").setAttribute("href", "#icon-check");
   setTimeout(() => button.querySelector("use").setAttribute("href", "#icon-copy"), 1200);
@@ -40,17 +41,13 @@ async function copyText(text) {
 }
 
 function toggleDrawer() {
-  document.body.classList.toggle(matchMedia("(max-width: 860px)").matches ? "drawer" : "folded");
+  document.body.classList.toggle(isNarrow() ? "drawer" : "folded");
+  if (document.body.matches(".drawer")) document.querySelector("#left header .button").focus();
 }
 
 addEventListener("click", (event) => {
   const target = event.target.closest("a, button, summary, [data-drawer]");
   if (event.target === byId("dialog") || target?.matches("[data-close]")) return byId("dialog").close();
-  if (event.target.matches(".prose pre") && event.offsetY < 36 && event.offsetX > event.target.clientWidth - 56) {
-    event.target.classList.add("copied");
-    setTimeout(() => event.target.classList.remove("copied"), 1200);
-    return copyText(event.target.textContent).catch(complain);
-  }
   if (!target) return;
   // The second half of a double click would answer the next decision unseen.
   if (event.detail > 1 && target.matches(".decision button")) return event.preventDefault();

@@ -1,6 +1,7 @@
 // The message box. Its text leaves it only once the server has stored the message.
 import { complain } from "./actions.js";
 import { draftOf, remember, saveDraft, sentLately } from "./drafts.js";
+import { focusBox, isTouched } from "./focus.js";
 import { syncImages, upload } from "./images.js";
 import { isComposing } from "./keys.js";
 import { follow } from "./scrolling.js";
@@ -8,7 +9,7 @@ import { request } from "./socket.js";
 import { closeSuggestions, suggest, suggestionKey } from "./suggestions.js";
 
 const byId = (id) => document.getElementById(id);
-let box, key, decision, composing, sending, uploads;
+let box, key, composing, sending, uploads;
 let images = [];
 let recalled = -1;
 /** Names this message, so that sending it again after a lost acknowledgement stores it once. */
@@ -16,20 +17,12 @@ let nonce;
 
 export function syncComposer() {
   const wanted = byId("composer")?.dataset.draft;
-  if (decision?.isConnected === false && document.activeElement === document.body) focusBox();
-  decision = document.querySelector(".decision");
   if (!wanted || composing || (box === byId("prompt") && key === wanted)) return;
   const isFirstSend = box === byId("prompt") && sending && key === "new";
   [box, key] = [byId("prompt"), wanted];
   if (isFirstSend) return saveDraft("new", { text: "", images: [] }), changed();
   loadDraft(key);
   focusBox();
-}
-
-/** Not on a touch screen, where it would raise the keyboard. */
-function focusBox() {
-  const isFree = !document.activeElement.matches("input, textarea, select") && !byId("dialog").open;
-  if (isFree && matchMedia("(hover: hover)").matches) box?.focus();
 }
 
 export function loadDraft(wanted) {
@@ -125,7 +118,7 @@ function onKey(event) {
   if (event.key === "Escape") return byId("stop")?.click(), true;
   if (event.key === "ArrowUp" || event.key === "ArrowDown") return !event.shiftKey && recall(event.key === "ArrowUp" ? 1 : -1);
   // On a touch screen, Enter makes a new line.
-  if (event.key !== "Enter" || event.shiftKey || !(withCommand || matchMedia("(hover: hover)").matches)) return false;
+  if (event.key !== "Enter" || event.shiftKey || (isTouched() && !withCommand)) return false;
   send(withCommand && !!byId("steer"));
   return true;
 }

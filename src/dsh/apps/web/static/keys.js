@@ -5,9 +5,11 @@ const find = (selector) => document.querySelector(selector);
 /** Safari ends a composition before the Enter that confirmed it, and marks that key only by its code. */
 export const isComposing = (event) => event.isComposing || event.keyCode === 229;
 
+export const isNarrow = () => matchMedia("(max-width: 860px)").matches;
+
 function search() {
   document.body.classList.remove("folded");
-  document.body.classList.add("drawer");
+  document.body.classList.toggle("drawer", isNarrow());
   find("#search")?.select();
 }
 
@@ -26,6 +28,7 @@ addEventListener("keydown", (event) => {
     if (event.key === "Enter" && !event.isComposing) event.preventDefault();
     return;
   }
+  if (event.key === "Tab" && event.target.closest?.("#menu")) find("#menu").hidePopover();
   if (event.defaultPrevented || find("#dialog").open) return;
   const isInMenu = event.target.closest?.("#menu");
   if ((event.ctrlKey || event.metaKey) && event.key === "k") search();

@@ -3,6 +3,7 @@ import "./actions.js";
 import "./keys.js";
 import { syncAttention } from "./attention.js";
 import { syncComposer } from "./composer.js";
+import { syncFocus } from "./focus.js";
 import { syncImages } from "./images.js";
 import { perform } from "./ops.js";
 import { syncPreferences } from "./preferences.js";
@@ -16,6 +17,6 @@ connect((ops) => {
   holdingPlace(() => {
     ops.forEach(perform);
     if (ops.every(({ op }) => PIECEMEAL.has(op))) return;
-    for (const sync of [syncComposer, syncImages, syncAttention, syncPreferences, syncTerminal]) sync();
+    for (const sync of [syncComposer, syncImages, syncAttention, syncPreferences, syncFocus, syncTerminal]) sync();
   });
 });

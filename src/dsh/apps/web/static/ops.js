@@ -15,7 +15,7 @@ export function toast(text, tone = "") {
 }
 
 export function announce(text) {
-  byId("announcer").textContent = text;
+  byId("announcer").replaceChildren(Object.assign(document.createElement("p"), { textContent: text }));
 }
 
 /** Finished blocks go in groups, as laying out a reply visits each of its children. */
@@ -63,13 +63,17 @@ const OPS = {
     dialog.replaceChildren(parse(html));
     dialog.ariaLabel = dialog.querySelector("h2")?.textContent;
     if (!dialog.open) dialog.showModal();
-    dialog.querySelector("[autofocus]")?.focus();
+    const field = dialog.querySelector("[autofocus]");
+    field?.focus();
+    field?.setSelectionRange?.(field.value.length, field.value.length);
+    if (field) field.scrollLeft = field.scrollWidth;
   },
 
   /** Open a menu at the control that was last used. */
   menu({ html }) {
     const menu = byId("menu");
     menu.replaceChildren(parse(html));
+    menu.ariaLabel = menu.opener.ariaLabel;
     menu.showPopover();
     const { left, bottom } = menu.opener.getBoundingClientRect();
     menu.style.left = `${Math.min(left, innerWidth - menu.offsetWidth - 8)}px`;

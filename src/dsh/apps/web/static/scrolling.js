@@ -32,10 +32,7 @@ function settleSoon() {
     for (const tail of document.querySelectorAll("[data-tail]")) if (!tail.isHeld) tail.scrollTop = tail.scrollHeight;
     const page = document.querySelector(".page");
     const subject = page?.querySelector("[data-top]") ?? page?.firstElementChild;
-    if (page && page.subject !== subject) {
-      Object.assign(page, { subject, scrollTop: 0 });
-      document.querySelector(".pages [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
-    }
+    if (page && page.subject !== subject) Object.assign(page, { subject, scrollTop: 0 });
     settle(byId("view"), document.querySelector(".feed"));
   });
 }
