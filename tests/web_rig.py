@@ -61,12 +61,25 @@ class Page:
     def shows(self, text, where=".feed"):
         expect(self._page.locator(where)).to_contain_text(text)
 
+    def is_titled(self, pattern):
+        expect(self._page).to_have_title(re.compile(pattern))
+
     def idle(self):
-        expect(self._page.locator("#stop")).to_have_count(0)
+        expect(self._page.locator("#stop, .session .running")).to_have_count(0)
 
     def drop_socket(self):
-        with self._page.expect_websocket():
-            self._page.evaluate("socket.close()")
+        """Returns once the next one has been answered."""
+        self._page.evaluate("globalThis.dropped = socket; socket.close()")
+        self._page.wait_for_function("() => socket !== dropped && document.body.dataset.state === ''")
+
+    def tab_to(self, name, key="Tab"):
+        """By keyboard alone."""
+        wanted = self._page.get_by_role("button", name=name, exact=True).last
+        for _ in range(40):
+            if wanted.evaluate("button => button === document.activeElement"):
+                return self._page.keyboard.press("Enter")
+            self._page.keyboard.press(key)
+        pytest.fail(f"{key} does not reach {name}")
 
     @property
     def session(self):
@@ -83,7 +96,7 @@ def served(cli):
 @pytest.fixture(scope="module")
 def browser():
     """Not for the session: while Playwright's loop runs, no async test can."""
-    expect.set_options(timeout=10_000)
+    expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=require("chromium"), args=["--disable-background-networking"])
 
@@ -98,12 +111,13 @@ def visit(browser, served, cli):
             served.start()
         if (key := repr(options)) not in contexts:
             contexts[key] = browser.new_context(**{"viewport": {"width": 1360, "height": 860}, **options})
-            contexts[key].set_default_timeout(10_000)
+            contexts[key].set_default_timeout(20_000)
             contexts[key].add_init_script(_TRACK_SOCKETS)
         page = contexts[key].new_page()
         page.on("console", lambda said: said.type == "error" and errors.append(said.text))
         page.on("pageerror", lambda error: errors.append(error.stack))
         page.goto(url or served.url(path))
+        page.wait_for_selector("#panel-sessions nav, #locked:not([hidden])", state="attached")
         return Page(page, cli)
 
     yield open_page

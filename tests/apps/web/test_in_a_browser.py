@@ -1,13 +1,17 @@
 """The app as people use it: the real command, Chromium, and a scripted model."""
 
+import asyncio
 import io
 import json
 import os
 import re
+import socket
 import threading
 from pathlib import Path
 
 import pytest
+from aiohttp import web
+from mcp_rig import Remote, declare
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -44,6 +48,8 @@ def test_from_the_first_run_to_a_fixed_bug(served, visit, dsh_env, user_home, mo
     page.shows("Connect a model", ".welcome")
     expect(visit(url=link, locale="en-GB").locator("#locked")).to_be_visible()  # Another browser, too late.
     page.reload()
+    expect(page.get_by_label("API key").first).to_be_focused()
+    expect(page.box).to_be_hidden()
     model.summaries.append(Step(raw=Raw(status=401, body={"error": {"message": "invalid key"}})))
     page.get_by_label("API key").first.fill("sk-wrong-0123456789")
     page.press("Connect")
@@ -55,6 +61,7 @@ def test_from_the_first_run_to_a_fixed_bug(served, visit, dsh_env, user_home, mo
     expect(page.get_by_label("Folder", exact=True)).to_have_value(str(project))
     page.press("Use this folder")
     page.shows("What shall we work on?", ".welcome")
+    expect(page.box).to_be_focused()
 
     fix = ("edit", {"file_path": "add.py", "old_string": "a - b", "new_string": "a + b"})
     report = "Fixed.\n\n```python\nreturn a + b\n```\n\n| a | b |\n|---|---|\n| 1 | 2 |\n"
@@ -86,7 +93,7 @@ def test_each_answer_to_an_approval(visit, workspace, model):
     page = visit()
     page.play(*(bash(f"rm -rf {name}") for name in "abcdbc"), DONE)
     page.shows("rm -rf a", ".decision .command")
-    assert page.title().startswith("(1) Waiting for you")
+    page.is_titled(r"^\(1\) Waiting for you")
     expect(page.locator(".session .waiting")).to_be_visible()
     page.press("Allow once")
     for name, answer in (("b", "For this session"), ("c", "Always in this project")):
@@ -98,7 +105,7 @@ def test_each_answer_to_an_approval(visit, workspace, model):
     page.shows("All done.")
     assert [path.name for path in workspace.iterdir()] == ["d"]
     assert "I need that one" in model.exchanges[-1].results[3]
-    assert "Waiting" not in page.title()
+    page.is_titled("^(?!.*Waiting)")
 
     page.locator(".call summary", has_text="Refused").click()
     page.get_by_role("link", name="Who decided").click()
@@ -112,6 +119,74 @@ def test_each_answer_to_an_approval(visit, workspace, model):
     page.press("Permissions")
     page.shows(re.compile(r"bash\(rm -rf b\)\s*This session"), "#rules")
     page.shows(re.compile(r"bash\(rm -rf c\)\s*This project"), "#rules")
+
+
+def test_a_task_by_keyboard_alone_with_a_notification(visit, cli, workspace):
+    (workspace / "old").mkdir()
+    (workspace / "old/work.txt").write_text("mine")
+    page = visit(permissions=["notifications", "clipboard-read", "clipboard-write"])
+    keys, focused = page.keyboard, page.locator(":focus")
+    # A browser without a window shows none, and always has the focus.
+    page.evaluate("""() => {
+        document.hasFocus = () => false;
+        Notification = class { static permission = "granted";
+            constructor(title, {body}) { globalThis.notified = Object.assign(this, {title, body}) }
+            close() { this.closed = true } };
+    }""")
+    expect(page.box).to_be_focused()
+    keys.insert_text(cli.script(bash("rm -rf old"), Step(text="Gone:\n\n```sh\nls old\n```")))
+    keys.press("Enter")
+    page.shows("This deletes old.", "#announcer")
+    assert page.evaluate("[notified.title, notified.body]") == ["dsh: Waiting for you", "This deletes old."]
+    expect(page.locator(".decision")).to_be_visible()
+    keys.press("Alt+a")
+    page.tab_to("Allow once")
+    page.shows("Gone:", "#announcer")
+    page.idle()
+    expect(page.box).to_be_focused()
+    assert page.evaluate("notified.closed")
+    page.tab_to("Copy the code", "Shift+Tab")
+    page.wait_for_function("async () => await navigator.clipboard.readText() === 'ls old\\n'")
+
+    page.tab_to("Show the side panel", "Shift+Tab")
+    expect(focused).to_have_text("Changes")
+    page.tab_to("Revert old/work.txt")
+    page.shows("No changes", "#side .panel:focus")
+    assert (workspace / "old/work.txt").exists()
+    page.tab_to("Close the side panel", "Shift+Tab")
+    expect(page.box).to_be_focused()
+    page.tab_to("Session actions", "Shift+Tab")
+    expect(focused).to_have_text("Rename")
+    keys.press("Enter")
+    expect(focused).to_have_accessible_name("Title")
+    keys.press("Escape")
+    expect(focused).to_have_accessible_name("Session actions")
+
+
+def test_signing_in_to_an_mcp_server_after_giving_up_once(visit, home):
+    remote, done = Remote(), threading.Event()
+    remote.token = "nobody has it"
+    listener = socket.create_server(("127.0.0.1", 0))
+    declare(home / "mcp.json", r={"type": "http", "url": f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"})
+
+    async def serve(until):
+        await (runner := web.ServerRunner(web.Server(remote.handle), shutdown_timeout=0.1)).setup()
+        await web.SockSite(runner, listener).start()
+        await asyncio.to_thread(until.wait)
+        await runner.cleanup()
+
+    (server := threading.Thread(target=lambda: asyncio.run(serve(done)))).start()
+    try:
+        page = visit("/?settings=mcp")
+        page.press("Sign in")
+        page.press("Cancel")
+        page.press("Sign in")
+        page.get_by_role("link", name="Open the page").click()
+        page.shows("Connected", "#server-r")
+        expect(page.locator("dialog")).to_be_hidden()
+    finally:
+        done.set()
+        server.join()
 
 
 def test_a_question_a_plan_and_trust(visit, workspace, model):
@@ -148,6 +223,7 @@ def test_queue_steer_and_stop(visit, model, hold, workspace, cli):
     page.send("a typo")
     page.send("never mind")
     page.press("Remove", page.locator(".queue li", has_text="never mind"))
+    expect(page.locator(".queue li")).to_have_count(2)
     page.press("Edit", page.locator(".queue li", has_text="a typo"))
     page.locator("dialog textarea").fill(f"next {cli.script(DONE)}")
     page.press("Save")
@@ -168,6 +244,7 @@ def test_fork_edit_retry_and_rewind(visit, workspace):
     page = visit()
     page.play(write("one.txt", "1"), Step(text="Wrote one."), prompt="First")
     page.shows("Wrote one.")
+    page.idle()
     page.play(write("two.txt", "2"), Step(text="Wrote two."), prompt="Second")
     page.shows("Wrote two.")
     page.idle()
@@ -220,7 +297,7 @@ def test_search_and_the_life_of_a_session(served, visit, home, cli):
         page.get_by_role("menuitem", name=action, exact=True).click()
 
     choose("Rename")
-    page.get_by_label("Title").fill("Cellar <b>notes")
+    page.get_by_label("Title", exact=True).fill("Cellar <b>notes")
     page.press("Save")
     page.shows("Cellar <b>notes", "h1")
     choose("Pin")
@@ -271,13 +348,14 @@ def test_two_tabs_and_a_restart(served, visit, workspace, home, cli):
     expect(other.locator(".welcome")).to_be_visible()
     other.play(Step(text="Meanwhile, here."))
     other.shows("Meanwhile, here.")
-    assert other.title().startswith("(1)")
+    other.is_titled(r"^\(1\)")
     other.locator(".session a", has_text="Tidy").click()
     other.press("Allow once")
     page.shows("All done.")
     expect(page.locator(".decision")).to_have_count(0)
 
     other.get_by_role("link", name="New session", exact=True).click()
+    expect(other.locator("#composer")).to_have_attribute("data-draft", "new")
     other.get_by_label("Permission").select_option("read-only")
     other.box.fill("/he")
     other.shows("/help", "#suggestions")
@@ -345,6 +423,7 @@ def test_the_composer(visit, workspace, model, cli):
     expect(page.locator("#attached img")).to_have_js_property("naturalWidth", 40)
     page.get_by_label("Model").select_option("deepseek-official/deepseek-flash")
     page.get_by_label("Effort").select_option("high")
+    expect(page.locator("option[value=high]")).to_have_attribute("selected", "")
     page.keyboard.press("Escape")
     page.send(prompt := f"你好 @notes.md {cli.script(Step(text='All done.', faults=['429']))}")
     page.shows("Trying again in")

@@ -8,7 +8,8 @@ from cordis import Context
 from dsh.core.agent import Agent, model_of
 from dsh.core.commands import COMMANDS
 from dsh.core.data import Json
-from dsh.core.llm import LLM, ModelChoice, ModelError
+from dsh.core.llm import LLM, ModelChoice
+from dsh.core.llm.readiness import usable_models
 from dsh.core.rpc import INVALID_PARAMS, RpcError
 from dsh.core.session.events import MODEL_CHOICE
 from dsh.features.plan import PLAN_MODE, PlanMode, is_planning
@@ -46,7 +47,7 @@ class Pickers:
         model, effort = str(self.model), self.model.effort or "default"
         return [
             _select("mode", "mode", self.mode, modes),
-            _select("model", "model", model, _named([*filter(self._is_usable, self._suggested("model")), model])),
+            _select("model", "model", model, _named([*usable_models(self._ctx[LLM]), model])),
             _select("effort", "thought_level", effort, _named([*self._suggested("effort"), effort])),
         ]
 
@@ -76,13 +77,6 @@ class Pickers:
     def _suggested(self, name: str) -> Iterable[str]:
         command = self._ctx[COMMANDS].available(self._agent).get(name)
         return command.suggest(self._agent) if command else ()
-
-    def _is_usable(self, spec: str) -> bool:
-        try:
-            self._ctx[LLM].check(self._ctx[LLM].choose(spec))
-        except ModelError:
-            return False
-        return True
 
 
 def _named(values: list[str]) -> list[Json]:

@@ -7,10 +7,10 @@ from urllib.parse import urlencode
 
 from cordis import Context, CordisError
 from dsh.apps.web import DESK
-from dsh.apps.web.settings.providers import usable_models
 from dsh.core.agent import AGENT_STATUS, Agent
 from dsh.core.commands import COMMANDS
 from dsh.core.llm import LLM, Content, Image, ModelChoice, ModelError, Text
+from dsh.core.llm.readiness import usable_models
 from dsh.core.session.events import MODEL_CHOICE, TURN_START
 from dsh.core.ui.slots import SLOTS, Panel, Tab
 from dsh.features.mentions import MENTIONS

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from cordis import Context
 from dsh.apps.web import DESK
 from dsh.apps.web.panels.going_back import GoingBack
-from dsh.apps.web.settings.providers import readiness
 from dsh.core.llm import LLM
+from dsh.core.llm.readiness import readiness
 from dsh.core.session import Event
 from dsh.core.tools import TOOLS_PROGRESS, Progress
 from dsh.core.ui.slots import SLOTS, Panel, Tab

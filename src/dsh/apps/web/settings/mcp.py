@@ -1,5 +1,6 @@
 """The session's MCP servers as they stand, and the user's own list of them."""
 
+import asyncio
 import shlex
 
 from cordis import Context, CordisError
@@ -12,6 +13,7 @@ inject = [SLOTS, MCP]
 
 def apply(ctx: Context) -> None:
     mcp = ctx[MCP]
+    logins: dict[str, asyncio.Task[None]] = {}
 
     async def draw(tab: Tab) -> str:
         return tab.render("settings/mcp.html", servers=await mcp.status(await tab.open()))
@@ -37,9 +39,19 @@ def apply(ctx: Context) -> None:
         await mcp.reconnect(await tab.open(), name)
 
     async def login(tab: Tab, name: str) -> None:
-        await mcp.login(tab.workspace, name, lambda url: tab.dialog(tab.render("settings/sign_in.html", url=url)))
-        tab.dialog("")
-        await reconnect(tab, name)
+        """It does not wait for the user, who may give up and press the button again."""
+        if earlier := logins.pop(name, None):
+            earlier.cancel()
+            await asyncio.wait([earlier])
+        logins[name] = ctx.spawn(signing_in(tab, name), "signing in")
+
+    async def signing_in(tab: Tab, name: str) -> None:
+        try:
+            await mcp.login(tab.workspace, name, lambda url: tab.dialog(tab.render("settings/sign_in.html", url=url)))
+        except CordisError as error:
+            tab.toast(f"{name}: {error}")
+        tab.send("dialog", html="", holding="sign-in")
+        tab.refresh("mcp")
 
     async def review(tab: Tab) -> None:
         await tab.act(".pick", {"slot": "settings"})

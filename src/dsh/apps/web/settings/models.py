@@ -3,9 +3,9 @@
 import re
 
 from cordis import Context, CordisError
-from dsh.apps.web.settings.providers import readiness, usable_models
 from dsh.core.llm import LLM, Provider
 from dsh.core.llm.probe import probe
+from dsh.core.llm.readiness import readiness, usable_models
 from dsh.core.settings import SETTINGS
 from dsh.core.ui.slots import SLOTS, Panel, Tab
 from dsh.launch import HOST

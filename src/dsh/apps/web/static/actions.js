@@ -35,7 +35,7 @@ async function copy(button) {
 
 async function copyText(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
-  // Over plain HTTP there is no clipboard API.
+  // Plain HTTP and the desktop window have no clipboard API.
   addEventListener("copy", (event) => (event.clipboardData.setData("text/plain", text), event.preventDefault()), { once: true });
   document.execCommand("copy");
 }

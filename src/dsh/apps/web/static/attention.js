@@ -10,12 +10,12 @@ export function syncAttention() {
   const title = document.querySelector("[data-title]")?.textContent;
   document.title = [first && `(${waiting.size}) ${first.dataset.heading}`, title, "dsh"].filter(Boolean).join(" · ");
   for (const [id, link] of waiting) if (!notified.has(id)) notified.set(id, tell(id, link));
-  for (const [id, notification] of notified) if (!waiting.has(id)) notification?.close();
+  for (const [id, notification] of notified) if (!waiting.has(id)) notification?.close(), notified.set(id, null);
   countDown();
 }
 
 function tell(id, link) {
-  announce(`${link.dataset.heading}: ${link.textContent}`);
+  announce(`${link.dataset.heading}: ${link.textContent} (Alt+A)`);
   if (!canNotify() || (document.hasFocus() && link.pathname === location.pathname)) return null;
   try {
     const notification = new Notification(`dsh: ${link.dataset.heading}`, { body: link.textContent, tag: id });

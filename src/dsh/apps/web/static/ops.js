@@ -57,8 +57,10 @@ const OPS = {
     if (url !== location.pathname + location.search) history[replace ? "replaceState" : "pushState"](null, "", url);
   },
 
-  dialog({ html }) {
+  /** Open a dialog, or close it: with `holding`, only if that element is in it. */
+  dialog({ html, holding }) {
     const dialog = byId("dialog");
+    if (holding && !byId(holding)) return;
     if (!html) return dialog.close();
     dialog.replaceChildren(parse(html));
     dialog.ariaLabel = dialog.querySelector("h2")?.textContent;

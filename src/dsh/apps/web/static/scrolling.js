@@ -58,7 +58,7 @@ function reveal(feed) {
   const item = byId(feed.dataset.hit);
   delete feed.dataset.hit;
   following = false;
-  if (item?.matches("details")) item.open = true;
+  (item?.matches(".call") ? item.firstElementChild : item)?.toggleAttribute("open", true);
   item?.classList.add("found");
   item?.scrollIntoView({ block: "center" });
 }
