@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from tree_sitter import Node
 
 from dsh.safety.rules.grammar import parser
+from dsh.safety.rules.here_documents import INLINED, inlined
 from dsh.safety.rules.syntax import TOOL, UNKNOWN
 from dsh.safety.rules.words import Words, text_of
 from dsh.safety.rules.wrappers import found_by, operands, unwrap
@@ -77,6 +78,8 @@ class Reading:
         if len(source) > MAX_BYTES:
             raise UnreadableError
         root = parser().parse(source + b"\n").root_node
+        if root.has_error and "<<" in script:
+            root = inlined(source.decode()) or root
         if root.has_error:
             self.doubts.append(NOT_BASH)
         self._visit(root)
@@ -202,6 +205,8 @@ class Reading:
             parts += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
             if redirect.type == "herestring_redirect":
                 stdin = self._words.value(redirect.named_children[-1], bool(self._moves))
+            elif (source := redirect.child_by_field_name("destination")) and text_of(source).startswith(f"'{INLINED}"):
+                stdin = self._words.value(source, False).removeprefix(INLINED)
             stdin = next((text_of(child) for child in redirect.children if child.type == "heredoc_body"), stdin)
         words = self._words.arguments(parts, bool(self._moves))
         for child in node.named_children:

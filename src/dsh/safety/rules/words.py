@@ -15,6 +15,10 @@ _TOOL_VARIABLES = {
     "CC", "CXX", "CPP", "FC", "LD", "AR", "MAKE", "CMAKE", "PY", "PYTHON", "PIP", "PYTEST", "NODE", "NPM", "GO",
     "CARGO", "JAVA", "__TOOL",
 }  # fmt: skip
+_MKTEMP = (
+    r"mktemp(?: -[dqt]+)*(?: --directory| --suffix[= ]\S+| -t [\w.-]+"
+    r'| "?(?:/tmp|\$TMPDIR|\$\{TMPDIR(?::-/tmp)?\})/[\w.-]+"?)*'
+)
 _SET_UP = (
     r"(?:[\w./~$-]*/)?(?:(?:py|rb|nod|go|j)env (?:virtualenv-)?init|(?:conda|mamba|micromamba) shell|direnv export"
     r"|(?:fnm|opam|mise|poetry) env|mise activate|pixi shell-hook|brew shellenv|ssh-agent)[\w .=-]*(?: 2> ?/dev/null)?"
@@ -82,9 +86,7 @@ class Words:
                 return self._variable(name[1] or name[2], moved) if name else UNKNOWN
             case "command_substitution":
                 inner = text.strip().strip("$()`").strip()
-                if re.fullmatch(
-                    r"mktemp(?: -[dqt]+)*(?: --directory| --suffix[= ]\S+| -t [\w.-]+| /tmp/[\w.-]+)*", inner
-                ):
+                if re.fullmatch(_MKTEMP, inner):
                     return FRESH
                 if which := re.fullmatch(r"(?:which|command -v) ([\w.-]+)", inner):
                     return which[1]
