@@ -3,7 +3,6 @@
 `git add` is not used: it takes files of any size, skips a nested repository's files, and may run git inside one.
 """
 
-import asyncio
 import re
 from contextlib import suppress
 
@@ -11,7 +10,7 @@ from dsh.features.checkpoints import CheckpointError
 from dsh.features.checkpoints.config import MB, Config
 from dsh.features.checkpoints.git import Git, TooLargeError, records, to_text
 from dsh.safety.sandbox import Policy
-from dsh.world.fs import FileSystem, Stat
+from dsh.world.fs import FileSystem, Kind, Stat
 
 _STATUS = ("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames", "--ignore-submodules=all")
 _SCAN_SECONDS = 30
@@ -62,7 +61,9 @@ class Scan:
             if len(news) > self._config.max_files:
                 raise TooLargeError(f"the workspace has more than {self._config.max_files:,} files to save")
             nested = {path for path in news if path.endswith("/")}
-            nested |= {f"{path}/" for path, state in news.items() if state == b"AT" and await self._is_folder(path)}
+            nested |= {
+                f"{path}/" for path, state in news.items() if state == b"AT" and await self._is("directory", path)
+            }
             if not (nested := nested - entered):
                 break
             entered |= nested
@@ -72,10 +73,9 @@ class Scan:
         self._changed = [path for path, state in news.items() if state != b"??"]
         paths = [path for path, state in news.items() if state != b"AD"]
         found: dict[str, Stat] = {}
-        for start in range(0, len(paths), 256):
-            batch = paths[start : start + 256]
-            stats = zip(batch, await asyncio.gather(*map(self._stat, batch)), strict=True)
-            found |= {path: stat for path, stat in stats if stat and stat.kind in ("file", "link")}
+        for start in range(0, len(paths), 2000):
+            stats = await self._stats(paths[start : start + 2000])
+            found |= {path: stat for path, stat in stats.items() if stat.kind in ("file", "link")}
         return found, [path for path in self._changed if path not in found]
 
     async def _status(self) -> dict[str, bytes]:
@@ -92,18 +92,17 @@ class Scan:
                 news[to_text(path)] = state
         return news
 
-    async def _stat(self, path: str) -> Stat | None:
-        try:
-            return await self._fs.stat(f"{self._root}/{path}")
-        except OSError:
-            self.left_out[path] = "unreadable"
-            return None
+    async def _stats(self, paths: list[str]) -> dict[str, Stat]:
+        answers = (await self._fs.glance((), [f"{self._root}/{path}" for path in paths])).stats
+        stats = {path: answers[f"{self._root}/{path}"] for path in paths}
+        self.left_out |= {path: "unreadable" for path, stat in stats.items() if isinstance(stat, OSError)}
+        return {path: stat for path, stat in stats.items() if isinstance(stat, Stat)}
 
-    async def _is_folder(self, path: str) -> bool:
-        return bool((stat := await self._stat(path)) and stat.kind == "directory")
+    async def _is(self, kind: Kind, path: str) -> bool:
+        return any(stat.kind == kind for stat in (await self._stats([path])).values())
 
     async def _is_readable(self, path: str) -> bool:
-        if (stat := await self._stat(path)) and stat.kind == "link":
+        if await self._is("link", path):
             return True
         with suppress(OSError):
             await self._fs.read(f"{self._root}/{path}", 0, 1)
