@@ -170,3 +170,11 @@ def test_an_extra_is_to_be_installed_as_dsh_was(monkeypatch, tmp_path):
     assert str(missing_extra("This", "ssh")).endswith("run: pip install '.[ssh]'")
     (tmp_path / "uv-receipt.toml").touch()
     assert str(missing_extra("This", "ssh")).endswith("run: uv tool install '.[ssh]'")
+
+
+def test_the_homes_patch_may_name_a_row_that_only_a_flag_brings(home):
+    write(home / "cordis.patch.yml", "- {id: ssh, config: {python: /opt/python3}}")
+    profiles = Profiles(home)
+    assert "ssh" not in [row.id for row in profiles.rows("headless")]
+    profiles.layers = ["remote"]
+    assert [row.config for row in profiles.rows("headless") if row.id == "ssh"] == [{"python": "/opt/python3"}]

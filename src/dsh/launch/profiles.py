@@ -95,18 +95,18 @@ class Profiles:
         rows = self.rows(profile, patches)
         return Composition(_built_in_only(rows) if safe else rows, self._files)
 
-    def _bundled_rows(self, profile: str) -> list[Row]:
+    def _bundled_rows(self, profile: str, layers: Sequence[str] = ()) -> list[Row]:
         rows: list[Row] = []
         seen: list[str] = []
-        for name in (profile, *(() if self._bundle(profile)[0].standalone else self.layers)):
+        for name in (profile, *layers):
             for bundle, document in () if name in seen else self._bundles(name, seen):
                 rows = apply_patch(rows, bundle.patch, document.at("patch"))
         return rows
 
     def _own_rows(self, profile: str) -> list[Row]:
-        rows = self._bundled_rows(profile)
         if self._bundle(profile)[0].standalone:
-            return rows
+            return self._bundled_rows(profile)
+        rows = self._bundled_rows(profile, self.layers)
         for name, path in (self._added(None) | self._added(profile)).items():
             bundle, document = _parsed(Document.read(path, f"bundle {name}"))
             if not bundle.command and not bundle.flag and name not in self._names_used_by(profile):
@@ -143,7 +143,8 @@ class Profiles:
     def _is_in_some_profile(self, row_id: str) -> bool:
         def has_it(name: str) -> bool:
             with suppress(CordisError):
-                return any(row.id == row_id for row in walk(self._own_rows(name)))
+                rows = self._bundled_rows("live", [name]) if self._bundle(name)[0].flag else self._own_rows(name)
+                return any(row.id == row_id for row in walk(rows))
             return False
 
         # The usual answer first: looking for installed bundles is slow.
