@@ -195,6 +195,16 @@ async def test_what_is_blocked_in_passing_is_told_apart(box, backend):
         assert "Use $TMPDIR" in await box.bash("echo > /tmp/dsh-test-never-written")
 
 
+async def test_package_managers_know_when_the_network_is_closed(box):
+    require("npm")
+    assert await box.bash("npm config get fetch-retries; echo $UV_OFFLINE") == "0\n1"
+
+
+async def test_pre_commit_reads_the_users_store_where_it_can_tell_that_it_is_read_only(box, backend):
+    put(box.user / ".cache/pre-commit/db.db", "")
+    assert ("dsh-py" in await box.bash("echo at $PRE_COMMIT_HOME")) == (backend == "landlock")
+
+
 async def test_tool_runners_have_somewhere_to_write(box):
     assert await box.bash('mkdir "$UV_TOOL_DIR" "$PIPX_HOME" "$PRE_COMMIT_HOME" && echo made') == "made"
 

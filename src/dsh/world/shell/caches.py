@@ -25,15 +25,19 @@ _STORES = {
     "COREPACK_HOME": "corepack",
     "PNPM_HOME": "pnpm",
 }
+#: With the network closed, use what is cached, and fail without first retrying for a minute.
+_OFFLINE = {"UV_OFFLINE": "1", "npm_config_fetch_retries": "0", "PIP_RETRIES": "1"}
 
 
-async def cache_variables(look: Look, policy: Policy, env: Mapping[str, str]) -> dict[str, str]:
+async def cache_variables(look: Look, policy: Policy, env: Mapping[str, str], backend: str) -> dict[str, str]:
     root = policy.cache
     if not root or await look.kind_alone(root) != "directory":
         root = f"{policy.temp}/.cache"
     filled = await look.entries(root)
     stores = {name: folder for name, folder in _STORES.items() if policy.network or folder in filled}
     caches = env.get("XDG_CACHE_HOME") or f"{policy.user_home}/.cache"
-    if not await look.kind_alone(env.get("PRE_COMMIT_HOME") or f"{caches}/pre-commit"):
-        stores["PRE_COMMIT_HOME"] = "pre-commit"  # It needs a store even for hooks that download nothing.
-    return {name: f"{root}/{folder}" for name, folder in (_CACHES | stores).items()}
+    # pre-commit fails without a store, and with one that it takes for writable, as all seem to be under Landlock.
+    if backend == "landlock" or not await look.kind_alone(env.get("PRE_COMMIT_HOME") or f"{caches}/pre-commit"):
+        stores["PRE_COMMIT_HOME"] = "pre-commit"
+    places = {name: f"{root}/{folder}" for name, folder in (_CACHES | stores).items()}
+    return places if policy.network else places | _OFFLINE

@@ -76,7 +76,7 @@ class Cell:
             self._watch = (policy.mode == "read-only" and earlier_watch) or watch
             try:
                 await self._make_folders(policy, look)
-                caches = await cache_variables(look, policy, self._ctx[SUBPROCESS].environment())
+                caches = await cache_variables(look, policy, self._ctx[SUBPROCESS].environment(), backend.name)
                 command = replace(command, env={**caches, **command.env})
                 confined = await backend.confine(policy, command, look)
             except (UnavailableError, OSError) as error:

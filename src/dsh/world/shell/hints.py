@@ -9,11 +9,12 @@ _GIT_CONFIG = r"could not (?:write|lock|commit) config file|(?i:unable to write 
 _NETWORK = (
     r"(?i)could(?: not|n't) (?:resolve|connect)|failure in name resolution|name or service not known|dns error"
     r"|network is (?:unreachable|down)|connection refused|(?:failed to|cannot) connect|no such host"
-    r"|\b(?:EAI_AGAIN|ENOTFOUND|ENETUNREACH|ENETDOWN|ECONNREFUSED)\b"
+    r"|network (?:was|connectivity is) disabled|\b(?:EAI_AGAIN|ENOTFOUND|ENETUNREACH|ENETDOWN|ECONNREFUSED)\b"
 )
 _SURE_SIGNS = (
     ": Read-only file system", "] Read-only file system", "EROFS: ", "EACCES: ", "PermissionError: ",
     "fatal: could not ", "failure in name resolution", "Could not resolve host", "EAI_AGAIN",
+    "network was disabled", "Network connectivity is disabled",
 )  # fmt: skip
 _CREDENTIALS = (
     r"Host key verification failed|Permission denied \(publickey|could not read (?:Username|Password) for"
