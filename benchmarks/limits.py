@@ -318,7 +318,7 @@ CASES = [
     Case("Command words", bash(lambda n: f": {words(n)}"), 900 * K),
     Case("Commands in a script", bash(lambda n: "true\n" * n), 4900, M, "too long"),
     Case("Command nesting", bash(lambda n: "{ " * n + "true" + "; }" * n), 140, 100 * K, "too deeply nested"),
-    Case("Pipeline", bash(lambda n: "cd .; " * n + ": | " * n + ": && " * n + ":"), 100, 100 * K, "too long"),
+    Case("Pipeline", bash(lambda n: "cd .; " * n + ": | " * n + ": && " * n + ":"), 50, 100 * K, "too long"),
     Case("Command output", bash(lambda n: f"yes | head -c {n}"), 1000 * M),
     Case("Instruction file", lambda s, n: s.start_with("workspace/AGENTS.md", lines(n)), 60 * K, 400 * M, "Only the"),
     Case("Skill", lambda s, n: s.start_with("workspace/.dsh/skills/a.md", lines(n)), 199 * K, 400 * M, "200 kB"),

@@ -5,12 +5,12 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from cordis.errors import ConfigError, describe
 from cordis.loader.documents import Document
@@ -72,17 +72,32 @@ def _changed(old: Document, change: Callable[[Any], Any]) -> bytes:
     yaml = YAML()
     yaml.preserve_quotes = True
     yaml.width = 4096
-    output = io.StringIO(newline=ending[0] if ending else "\n")
-    output.write(mark)
-    if old.value is None:  # The file's comments have no data to hang on.
-        output.writelines(f"{line}\n" for line in text.split("\n") if "#" in line)
-    try:
+
+    def dumped(data: Any) -> bytes:
+        output = io.StringIO(newline=ending[0] if ending else "\n")
+        output.write(mark)
+        if old.value is None:  # The file's comments have no data to hang on.
+            output.writelines(f"{line}\n" for line in text.split("\n") if "#" in line)
+        yaml.dump(data, output)
+        return output.getvalue().encode(codec)
+
+    with _rewriting(old.path):
+        if old.value is not None and Document(old.path, dumped(yaml.load(text))).value != old.value:
+            raise ValueError("another value in it would change")
         data = None if old.value is None else yaml.load(text)
-    except (YAMLError, ValueError) as error:  # This library is stricter, as about text that looks like a date.
+    data = change(data)
+    with _rewriting(old.path):
+        return dumped(data)
+
+
+@contextmanager
+def _rewriting(path: Path) -> Iterator[None]:
+    """The library that keeps comments reads some text otherwise than we do, and raises errors of many kinds."""
+    try:
+        yield
+    except Exception as error:
         cause = " ".join(describe(error).split())
-        raise ConfigError(f"{old.path}: cannot be rewritten, so make the change by hand. {cause}") from None
-    yaml.dump(change(data), output)
-    return output.getvalue().encode(codec)
+        raise ConfigError(f"{path}: cannot be rewritten, so make the change by hand. {cause}") from None
 
 
 def _replace(path: Path, data: bytes) -> None:

@@ -77,11 +77,12 @@ def test_an_edit_keeps_how_the_file_was_saved(tmp_path, encoding, newline, befor
     assert path.stat().st_mode & 0o777 == 0o664
 
 
-def test_a_file_that_cannot_be_rewritten_is_left_alone(tmp_path):
-    (path := tmp_path / "f.yml").write_text("version: 2027-13-45\n")
+@pytest.mark.parametrize("text", ["version: 2027-13-45\n", "since: 2027-1-2t3:04:05.10\n"])
+def test_a_file_that_cannot_be_rewritten_as_it_is_is_left_alone(tmp_path, text):
+    (path := tmp_path / "f.yml").write_text(text)
     with pytest.raises(ConfigError, match="make the change by hand"):
         edit(path, lambda data: data)
-    assert path.read_text() == "version: 2027-13-45\n"
+    assert path.read_text() == text
 
 
 words = st.text(st.characters(codec="ascii"), max_size=8)
