@@ -146,7 +146,7 @@ def test_a_task_by_keyboard_alone_with_a_notification(visit, cli, workspace):
     expect(page.box).to_be_focused()
     assert page.evaluate("notified.closed")
     page.tab_to("Copy the code", "Shift+Tab")
-    page.wait_for_function("async () => await navigator.clipboard.readText() === 'ls old\\n'")
+    assert page.evaluate("navigator.clipboard.readText()") == "ls old"
 
     page.tab_to("Show the side panel", "Shift+Tab")
     expect(focused).to_have_text("Changes")
@@ -579,11 +579,13 @@ def test_the_demo_on_a_phone_in_chinese(served, visit, dsh_env):
     del dsh_env["DEEPSEEK_API_KEY"]
     served.start("--web", command="demo")
     page = visit(viewport={"width": 390, "height": 780}, is_mobile=True, has_touch=True, locale="zh-CN")
+    page.send("Hello", "Control+Enter")
+    page.shows("know one task")
     page.press("修复失败的测试")
     page.get_by_label("You decide").check()
     page.press("回答")
     page.press("允许一次")
-    page.shows("it now averages the two")
+    page.shows(re.compile("Find the callers.*it now averages the two", re.DOTALL))
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     expect(page.locator("#left")).to_be_hidden()
     page.press("会话")

@@ -2,15 +2,14 @@
 
 import asyncio
 import re
+from functools import partial
 from itertools import takewhile
 
 from cordis import Context
 from dsh.apps.demo.play import FIX, NOT_FIXED, TASK, TEST
-from dsh.core.agent import AGENT_STATUS
 from dsh.core.agent.opening import Opening
 from dsh.core.data import Json, encode, new_id
 from dsh.core.llm import (
-    HUMAN,
     LLM,
     AssistantMessage,
     DeltaKind,
@@ -26,7 +25,7 @@ from dsh.core.llm import (
     UserMessage,
     text_of,
 )
-from dsh.core.session.events import TURN_START
+from dsh.core.session.events import USER_MESSAGE
 from dsh.core.ui.slots import SITE, SLOTS, Panel, Tab
 from dsh.launch import UsageError
 
@@ -62,6 +61,8 @@ return (ordered[middle - 1] + ordered[middle]) / 2
 | `test_odd` | passed | passed |
 | `test_even` | **failed**: 3, not 2.5 | passed |
 """
+_BEFORE = "I am only a script, and know one task. In the demo's folder, press **Fix the failing tests**."
+_ERRAND = {"description": "Find the callers of median", "prompt": "Which files call median?"}
 _AFTERWARDS = (
     "I am only a script, and my part is over. The rest is real: try **Changes** and **Terminal** in the side panel, "
     "the **Trajectory**, or `/` for commands. For a real model, run `dsh web` in your own project."
@@ -71,6 +72,7 @@ _AFTERWARDS = (
 _STEPS: list[tuple[str, str, list[tuple[str, Json]]]] = [
     ("The failure itself will say most.", "I'll run the tests first, to see the failure.", [_todos(0), ("bash", TEST)]),
     ("", "", [("grep", {"pattern": "def median"}), ("read", {"file_path": "stats.py"})]),
+    ("", "", [("subagent", _ERRAND)]),
     ("With four values, index 2 is the upper middle one.", "", [("ask_user_question", {"questions": [_QUESTION]})]),
     ("", "It returns the upper middle value, where it should average the two.", [("edit", FIX), _todos(2)]),
     ("", "The old notes look stale, so I'll ask to remove them, and then test.", [("bash", _CLEAN_UP), ("bash", TEST)]),
@@ -97,17 +99,22 @@ class TourRoute:
 
 
 def _next_step(request: Request) -> tuple[str, str, list[tuple[str, Json]]]:
-    def is_other(message: object) -> bool:
-        return not (isinstance(message, UserMessage) and message.source == HUMAN and text_of(message.content) == TASK)
-
-    since = list(takewhile(is_other, reversed(request.messages)))
+    if any(_says(message, _ERRAND["prompt"]) for message in request.messages):
+        return "", "Only the tests call `median`, so its result can change.", []
+    since = list(takewhile(lambda message: not _says(message, TASK), reversed(request.messages)))
     played = sum(isinstance(message, AssistantMessage) for message in since)
-    if len(since) == len(request.messages) or played > len(_STEPS):
+    if len(since) == len(request.messages):
+        return "", _BEFORE, []
+    if played > len(_STEPS):
         return "", _AFTERWARDS, []
     if played < len(_STEPS):
         return _STEPS[played]
     passed = any(isinstance(message, ToolMessage) and "\nOK" in text_of(message.content) for message in since)
     return "", _REPORT if passed else NOT_FIXED, []
+
+
+def _says(message: object, text: str) -> bool:
+    return isinstance(message, UserMessage) and text_of(message.content).startswith(text)
 
 
 async def _say(request: Request, kind: DeltaKind, text: str) -> None:
@@ -116,8 +123,11 @@ async def _say(request: Request, kind: DeltaKind, text: str) -> None:
         await asyncio.sleep(_SECONDS_A_WORD)
 
 
-def _invitation(tab: Tab) -> str:
-    if tab.session and tab.session.last_seq(TURN_START) >= 0:
+def _invitation(folder: str, tab: Tab) -> str:
+    """Only in the demo's own folder, as the script edits and deletes."""
+    said = tab.session.all(USER_MESSAGE) if tab.session else ()
+    is_subagent = tab.session and tab.session.header.parent
+    if tab.workspace != folder or is_subagent or any(_says(each.message, TASK) for each in said):
         return ""
     template = """<div class="read-only">{{ icon("info") }}
         <span>{{ _("The model in this demo is a script, not an AI. The tools are real.") }}</span>
@@ -133,5 +143,5 @@ async def serve(ctx: Context, folder: str, args: list[str]) -> int:
     if not (site := ctx.get(SITE)) or not (slots := ctx.get(SLOTS)):
         raise UsageError("--web needs the row `web-site`, which is not running.")
     ctx[LLM].register(ctx, _PROVIDER, TourRoute())
-    slots.add(ctx, Panel("dock", "demo", _invitation, follows=[TURN_START, AGENT_STATUS], actions=[begin]))
+    slots.add(ctx, Panel("dock", "demo", partial(_invitation, folder), follows=[USER_MESSAGE], actions=[begin]))
     return await site.run(args, Opening(cwd=folder, model=f"{_PROVIDER}/scripted"))

@@ -28,7 +28,7 @@ export async function act(element, fields = {}, instead = undefined) {
 
 async function copy(button) {
   const text = button.dataset.copy || button.closest(".snippet, article").querySelector("pre, [data-text]").textContent;
-  await copyText(text);
+  await copyText(text.trimEnd()); // A last newline would run a command as soon as it is pasted.
   button.querySelector("use").setAttribute("href", "#icon-check");
   setTimeout(() => button.querySelector("use").setAttribute("href", "#icon-copy"), 1200);
 }
