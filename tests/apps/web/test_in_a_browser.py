@@ -259,6 +259,9 @@ def test_fork_edit_retry_and_rewind(visit, workspace):
     page.shows("Wrote one.")
     expect(page.feed).not_to_contain_text("Second")
 
+    from_message("Second", "Fork from here")
+    page.shows("This copy was made in the middle of the turn.")
+
     from_message("Second", "Edit and resend")
     expect(page.box).to_have_value(re.compile("^Second"))
     expect(page.feed).not_to_contain_text("Second")

@@ -16,6 +16,7 @@ from dsh.core.session.events import (
 from dsh.core.session.log import Session
 
 INTERRUPTED = EndReason("interrupted", message="dsh stopped in the middle of this turn.")
+FORKED = EndReason("interrupted", message="This copy was made in the middle of the turn.")
 
 _EXPLANATIONS = {
     "TOOL_NOT_STARTED": "Error: the turn was cut off before this call started. It did not run.",

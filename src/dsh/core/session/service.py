@@ -9,7 +9,7 @@ from itertools import islice
 from cordis import Context, Disposer, Effect, Registry, Service
 from dsh.core.data import new_id
 from dsh.core.session import SESSION_EVENT, SESSIONS, STORE, Journal, Logged, Session, SessionError, SessionHeader
-from dsh.core.session.closing import close_turn
+from dsh.core.session.closing import FORKED, close_turn
 from dsh.core.session.events import FORMAT_VERSION, SEED_END, SeedEnd
 
 #: Finding out where a session has moved takes reading its whole log, so only this many are checked.
@@ -55,7 +55,7 @@ class SessionService(Service):
             with self._opening(self._store.create(header, islice(source.read(), length))) as session:
                 for digest in source.digests():
                     session.attach(source.attachment(digest))
-                close_turn(session)
+                close_turn(session, FORKED)
                 session.append(SEED_END, SeedEnd())
                 for repair in source.repairs:
                     session.notice(repair)
