@@ -52,5 +52,6 @@ def test_one_endless_line_is_bounded_too():
     assert max(len(open_block) for _, open_block in updates) < 2 * MAX_OPEN
 
 
-def test_a_link_defined_later_asks_for_the_whole_to_be_drawn():
-    assert not streamed("See [this].\n\nMore.\n\n[this]: https://example.org\n", 5)[0].exact
+@pytest.mark.parametrize("within", ["", "- ", "> 1. "])
+def test_a_link_defined_later_asks_for_the_whole_to_be_drawn(within):
+    assert not streamed(f"See [this].\n\nMore.\n\n{within}[this]: https://example.org\n", 5)[0].exact

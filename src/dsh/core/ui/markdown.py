@@ -21,7 +21,7 @@ from dsh.core.ui.streaming import Blocks, Piece
 #: Longer code is shown plain, as some lexers are slow on large or odd input.
 _MAX_HIGHLIGHTED = 20_000
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]+\]:", re.MULTILINE)
+_DEFINITION = re.compile(r"^[-+*>.)\d \t]*\[[^\]\n]+\]:", re.MULTILINE)
 _REL = "noopener noreferrer nofollow"
 
 
