@@ -1,5 +1,6 @@
 import pytest
 
+from dsh.core.llm import Usage
 from dsh.core.session.events import ASSISTANT_MESSAGE, LLM_RETRY
 from dsh.testing import Raw, Step
 
@@ -82,7 +83,15 @@ async def test_a_broken_stream_is_replaced_by_its_retry(start, wire, echoed):
     assert run.requests[-1].history[-2].text == "The three steps are these."
 
 
-@pytest.mark.parametrize("ending", [[], ["data: [DONE]\n\n"], [chunk("insufficient_system_resource")]])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        [],
+        ["data: [DONE]\n\n"],
+        [chunk("insufficient_system_resource")],
+        [chunk("function_call_filter: MALFORMED_FUNCTION_CALL")],
+    ],
+)
 async def test_half_an_answer_does_not_pass_for_a_whole_one(start, ending):
     dsh = await start()
     run = await dsh.run(Step(text="Whole.", faults=[Raw([chunk(content="The three steps are"), *ending])]))
@@ -130,6 +139,19 @@ async def test_quoted_markup_is_only_text(start, text):
         (Raw(body="<html>Welcome</html>", headers={"content-type": "text/html"}), "invalid", "text/html"),
         (Raw([{"error": {"code": 402, "message": "Pay up"}}]), "quota", "Pay up"),
         (Raw([chunk("content_filter")]), "refused", "content filter"),
+        (Raw([chunk(content="Half"), chunk("content_filter: RECITATION")]), "refused", "RECITATION"),
+        (Raw([{"error": {"code": "bio_policy", "message": "Not that"}}]), "refused", "Not that"),
+        (Raw([{"error": {"code": "misalignment_policy_violation", "message": "No"}}]), "refused", "Reword"),
+        (Raw([{"error": {"code": "image_content_policy_violation", "message": "No"}}]), "image", "No"),
+        (Raw([{"error": {"code": "image_too_small", "message": "Tiny"}}]), "image", "Tiny"),
+        (error(403, "This model requires moderation. Your input was flagged"), "refused", "Reword"),
+        (error(400, "Please pass a valid API key"), "auth", "Check the key"),
+        (error(429, "Retry in 9s", details=[{"quotaId": "RequestsPerDayPerProjectPerModel"}]), "quota", "Add credit"),
+        (error(429, "Too large for one minute. The input or output tokens must be reduced"), "overflow", "Too large"),
+        (error(400, "The input (9 tokens) is longer than the model's context length (8)"), "overflow", "9 tokens"),
+        (error(500, "image input is not supported - hint: provide the mmproj"), "image", "mmproj"),
+        (error(400, "Provider returned error", metadata={"raw": "No such tool"}), "invalid", "error: No such tool"),
+        (error(503, "Gone for good", {"x-should-retry": "false"}), "server", "Gone for good"),
     ],
 )
 async def test_what_a_retry_cannot_cure_ends_the_turn_at_once(start, fault, cause, said):
@@ -146,10 +168,12 @@ async def test_passing_errors_are_retried_and_shown(start, wire):
         error(429, "Quota exhausted for requests per minute", {"retry-after": "Sat, 01 Jan 2000 00:00:00 GMT"}),
         error(529, "Overloaded", {"retry-after": "soon"}),
         Raw([{"error": {"type": "server_error", "message": "Fell over"}}]),
+        error(409, "Locked", {"retry-after-ms": "40", "retry-after": "1"}),
+        error(401, "The key is on its way", {"x-should-retry": "true"}),
     ]
     run = await dsh.run(Step(text="Done.", faults=faults))
     retries = run.logged(LLM_RETRY)
-    assert (run.text, len(retries), retries[0].delay_ms) == ("Done.", 4, 50)
+    assert (run.text, len(retries), retries[0].delay_ms, retries[4].delay_ms) == ("Done.", 6, 50, 40)
     assert (retries[0].message, retries[3].message) == ("mock: HTTP 429: Slow down.", "mock: Fell over.")
 
 
@@ -193,3 +217,45 @@ async def test_a_finished_reply_counts_however_the_connection_ends(start, ending
     step = Step(raw=Raw([call(A, "echo", id="k"), chunk("tool_calls"), *ending], then=then))
     run = await dsh.run(step, DONE)
     assert (run.text, len(run.requests)) == ("Done.", 2)
+
+
+async def test_reasoning_that_only_the_total_counts_is_output(start):
+    dsh = await start()
+    usage = {"prompt_tokens": 20, "completion_tokens": 3, "total_tokens": 83}
+    run = await dsh.run(reply(chunk(content="Done.") | {"usage": usage}))
+    assert run.logged(ASSISTANT_MESSAGE)[0].usage == Usage(input=20, output=63, reasoning=60)
+
+
+@pytest.mark.parametrize(
+    ("delta", "cause", "said"),
+    [
+        ({"stop_reason": "refusal", "stop_details": {"explanation": "It is malware"}}, "refused", "It is malware"),
+        ({"stop_reason": "schema_enforcement_failed"}, "unusable", "schema"),
+    ],
+)
+async def test_the_calls_of_a_reply_that_anthropic_withdraws_do_not_run(start, echoed, delta, cause, said):
+    dsh = await start("messages")
+    use = {"type": "tool_use", "id": "t", "name": "echo", "input": {}}
+    frames = [{"type": "content_block_start", "content_block": use}, {"type": "message_delta", "delta": delta}]
+    run = await dsh.run(Step(raw=Raw([*frames, {"type": "message_stop"}])))
+    assert (run.reason.cause, echoed) == (cause, [])
+    assert said in run.reason.message
+
+
+async def test_items_without_numbers_that_all_end_at_the_end_are_not_doubled(start, echoed):
+    """As llama.cpp sends them."""
+    dsh = await start("responses")
+    items = [
+        ({"type": "reasoning", "id": "rs", "summary": []}, "reasoning_text", "Hmm."),
+        ({"type": "message", "id": "msg"}, "output_text", "Calling."),
+        ({"type": "function_call", "call_id": "fc_a", "name": "echo"}, "function_call_arguments", A),
+        ({"type": "function_call", "id": "fc_b", "call_id": "b", "name": "echo"}, "function_call_arguments", B),
+    ]
+    frames = []
+    for item, kind, text in items:
+        frames += [{"type": "response.output_item.added", "item": item}]
+        frames += [{"type": f"response.{kind}.delta", "item_id": item.get("id") or item["call_id"], "delta": text}]
+    frames += [{"type": "response.output_item.done", "item": item} for item, _, _ in items]
+    run = await dsh.run(Step(raw=Raw([*frames, {"type": "response.completed"}])), DONE)
+    assert echoed == ["a", "b"]
+    assert [block.text for block in run.logged(ASSISTANT_MESSAGE)[0].message.content[:-2]] == ["Hmm.", "Calling."]

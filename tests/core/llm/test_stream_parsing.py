@@ -130,3 +130,14 @@ def test_an_emoji_split_between_deltas_is_joined(stream, reader_type):
     reader = reader_type()
     reader.take(events_of(stream, Step(text="a\ud83e\udd80b\ud83e", piece=1)), lambda kind, text: text.encode())
     assert text_of(reader.reply(ModelChoice("p", "m")).message.content) == "a🦀b\ufffd"
+
+
+@formats
+@pytest.mark.parametrize(
+    "step", [Step(text="a" * 1001), Step(calls=[("read", "a" * 1001)]), Step(calls=[("a", {})] * 9)]
+)
+def test_a_reply_is_refused_as_soon_as_it_holds_too_much(stream, reader_type, step, monkeypatch):
+    monkeypatch.setattr("dsh.core.llm.wire.reader.MAX_REPLY_CHARACTERS", 1000)
+    monkeypatch.setattr("dsh.core.llm.wire.reader.MAX_BLOCKS", 8)
+    with pytest.raises(ModelError, match="the reply is over the limit"):
+        reader_type().take(events_of(stream, step)[:-2], expect_text)

@@ -200,3 +200,46 @@ async def test_a_request_of_many_megabytes_is_sent(start):
     run = await dsh.run(DONE, prompt="x" * 5_000_000)
     assert run.reason.kind == "completed"
     assert run.requests[0].size > 5_000_000
+
+
+@pytest.mark.parametrize(
+    ("name", "effort", "field", "sent"),
+    [
+        ("anthropic/claude-sonnet-5-6", "none", "output_config", {"effort": "low"}),
+        ("anthropic/claude-haiku-5-5", "none", "thinking", {"type": "disabled"}),
+        ("anthropic/claude-haiku-4-5-20251001", "low", "thinking", {"type": "enabled", "budget_tokens": 2048}),
+        ("openai/gpt-6.2-sol", "none", "reasoning", {"effort": "low", "summary": "auto"}),
+        ("openai/gpt-6-luna", "minimal", "reasoning", {"effort": "low", "summary": "auto"}),
+        ("gemini/gemini-3.8-flash", "max", "reasoning_effort", "high"),
+        ("gemini/gemini-3.8-flash", "brand-new", "reasoning_effort", "brand-new"),
+        ("gemini/plain", "high", "reasoning_effort", None),
+    ],
+)
+async def test_a_model_gets_the_nearest_effort_that_it_accepts(start, model, name, effort, field, sent):
+    entry = f"{{ baseUrl: '{model.url}', keyName: DEEPSEEK_API_KEY, models: {{ plain: {{ efforts: [] }} }} }}"
+    dsh = await start(settings=f"{{ model: {name}, effort: {effort}, providers: {{ {name.split('/')[0]}: {entry} }} }}")
+    assert (await dsh.run(DONE)).requests[0].body.get(field) == sent
+
+
+async def test_gemini_is_told_which_calls_have_no_signature(start):
+    dsh = await start(fields="defaults: { replay: signed }")
+    signed = {"google": {"thought_signature": "s"}}
+    call = {"id": "g", "function": {"name": "echo", "arguments": "{}"}, "extra_content": signed}
+    own = Step(raw=Raw([{"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "stop"}]}]))
+    messages = (await dsh.run(ECHO, own, DONE)).requests[-1].body["messages"]
+    extras = [call.get("extra_content") for message in messages for call in message.get("tool_calls", ())]
+    assert extras == [{"google": {"thought_signature": "skip_thought_signature_validator"}}, None, signed]
+
+
+async def test_roles_alternate_in_chat_also_after_a_turn_that_failed(start):
+    dsh = await start()
+    await dsh.run(Step(faults=["400"]), prompt="First.")
+    request = (await dsh.run(DONE, prompt="Second.")).requests[0]
+    assert [message.role for message in request.history] == ["system", "user"]
+    assert "First." in request.history[1].text.partition("Second.")[0]
+
+
+async def test_items_go_without_their_ids_where_reasoning_is_not_sent_back(start):
+    dsh = await start("responses", fields="defaults: { replay: none }")
+    run = await dsh.run(Step(text="Calling.", calls=[("echo", {})]), DONE)
+    assert (run.reason.kind, [item for item in run.requests[-1].body["input"] if "id" in item]) == ("completed", [])

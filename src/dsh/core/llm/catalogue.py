@@ -1,6 +1,6 @@
 """The providers that need no set-up beyond a key. A model that is not listed gets its provider's `defaults`."""
 
-from dsh.core.llm.providers import Model, Provider
+from dsh.core.llm.providers import EFFORTS, Effort, Model, Provider
 from dsh.core.llm.requests import Peak, Prices
 
 DEFAULT_PROVIDER = "deepseek-official"
@@ -9,6 +9,13 @@ DEFAULT_PROVIDER = "deepseek-official"
 _LOCAL_SILENCE_MS = 600_000
 
 _DEEPSEEK_PEAK = Peak(hours=((1, 4), (6, 10)), off_peak=0.5)
+
+# Most new models cannot stop reasoning, and refuse a request that asks them to.
+_FROM_LOW: tuple[Effort, ...] = ("low", "medium", "high", "xhigh", "max")
+_OR_NONE: tuple[Effort, ...] = ("none", *_FROM_LOW)
+_CLAUDE_4_5 = Model(context_window=200_000, thinking="budget", efforts=EFFORTS)
+#: The window less the 128,000 tokens that only output may use.
+_GPT_5_INPUT, _GPT_6_INPUT = 272_000, 922_000
 
 CATALOGUE = {
     DEFAULT_PROVIDER: Provider(
@@ -31,14 +38,21 @@ CATALOGUE = {
         base_url_name="ANTHROPIC_BASE_URL",
         key_name="ANTHROPIC_API_KEY",
         default_model="claude-sonnet-5-6",
-        defaults=Model(context_window=200_000, max_output=64_000, images=True, thinking="adaptive", cache_control=True),
+        defaults=Model(
+            context_window=1_000_000,
+            max_output=64_000,
+            images=True,
+            thinking="adaptive",
+            efforts=_FROM_LOW,
+            cache_control=True,
+        ),
         models={
-            "claude-fable-5-2": Model(context_window=1_000_000),
-            "claude-opus-5-6": Model(context_window=1_000_000),
-            "claude-sonnet-5-6": Model(context_window=1_000_000),
-            "claude-haiku-5-5": Model(context_window=1_000_000),
-            "claude-opus-4-5": Model(thinking="budget"),
-            "claude-haiku-4-5": Model(thinking="budget"),
+            "claude-fable-5-2": Model(),
+            "claude-opus-5-6": Model(),
+            "claude-sonnet-5-6": Model(),
+            "claude-haiku-5-5": Model(efforts=_OR_NONE),
+            "claude-opus-4-5": _CLAUDE_4_5,
+            "claude-haiku-4-5": _CLAUDE_4_5,
         },
     ),
     "openai": Provider(
@@ -49,12 +63,12 @@ CATALOGUE = {
         limit_field="max_completion_tokens",
         silence_ms=300_000,  # Nothing is sent during a long stretch of reasoning.
         default_model="gpt-6.2-sol",
-        defaults=Model(context_window=400_000, images=True, thinking="adaptive"),
+        defaults=Model(context_window=_GPT_5_INPUT, images=True, thinking="adaptive"),
         models={
-            "gpt-6.3-astra": Model(context_window=1_050_000),
-            "gpt-6.2-sol": Model(context_window=1_050_000),
-            "gpt-6.1-terra": Model(context_window=1_050_000),
-            "gpt-6-luna": Model(context_window=1_050_000),
+            "gpt-6.3-astra": Model(context_window=_GPT_6_INPUT, efforts=_FROM_LOW),
+            "gpt-6.2-sol": Model(context_window=_GPT_6_INPUT, efforts=_FROM_LOW),
+            "gpt-6.1-terra": Model(context_window=_GPT_6_INPUT, efforts=_OR_NONE),
+            "gpt-6-luna": Model(context_window=_GPT_6_INPUT, efforts=_OR_NONE),
         },
     ),
     "openrouter": Provider(
@@ -69,7 +83,7 @@ CATALOGUE = {
         key_name="GEMINI_API_KEY",
         silence_ms=300_000,
         default_model="gemini-3.8-flash",
-        defaults=Model(context_window=1_000_000, images=True),
+        defaults=Model(context_window=1_000_000, images=True, efforts=("low", "medium", "high"), replay="signed"),
         models={"gemini-3.8-flash": Model()},
     ),
     "ollama": Provider(

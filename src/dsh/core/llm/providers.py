@@ -1,6 +1,7 @@
 """Providers as data. The catalogue and the `providers` setting have the same shape."""
 
-from typing import Annotated, Any, Literal, TypeVar
+import re
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 
@@ -11,8 +12,11 @@ Positive = Annotated[int, msgspec.Meta(gt=0)]
 #: How reasoning is asked for. `adaptive`: the model decides, and sends a summary. `switch`: DeepSeek's on and off.
 #: `budget`: a number of tokens. `effort`: nothing but the effort is sent.
 Thinking = Literal["adaptive", "switch", "budget", "effort"]
-#: Whose reasoning goes back to a model: its `own`, that of `all` models in the session, or `none`.
-Replay = Literal["own", "all", "none"]
+#: Whose reasoning goes back to a model: its `own`, that of `all` models in the session, or `none`. `signed` is as
+#: `own`, for Gemini, which also wants a stand-in for the signature on calls that it did not make.
+Replay = Literal["own", "all", "none", "signed"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 
 class Model(Options):
@@ -23,6 +27,8 @@ class Model(Options):
     images: bool | None = None
     prices: Prices | None = None
     thinking: Thinking | None = None
+    #: The efforts that it accepts.
+    efforts: tuple[Effort, ...] | None = None
     replay: Replay | None = None
     #: Mark the prompt for Anthropic's cache.
     cache_control: bool | None = None
@@ -33,6 +39,14 @@ class Model(Options):
     def info(self) -> ModelInfo:
         window = self.context_window or ModelInfo().context_window
         return ModelInfo(window, self.max_output or min(window // 4, 32_000), bool(self.images), self.prices)
+
+    def effort(self, wanted: str | None) -> str | None:
+        """The least that it accepts from `wanted` up, or else the most. A name that we do not know goes as it is."""
+        if self.efforts is None or wanted not in EFFORTS:
+            return wanted
+        accepted = sorted(self.efforts, key=EFFORTS.index)
+        enough = [each for each in accepted if EFFORTS.index(each) >= EFFORTS.index(wanted)]
+        return next(iter(enough or accepted[-1:]), None)
 
 
 class Provider(Options):
@@ -57,7 +71,9 @@ class Provider(Options):
     models: dict[str, Model] = {}
 
     def model(self, name: str) -> Model:
-        return overlay(self.defaults, self.models.get(name, Model()))
+        """A snapshot that is not listed is like the model whose name it has before its date."""
+        listed = self.models.get(name) or self.models.get(re.sub(r"-20\d\d-?\d\d-?\d\d$", "", name))
+        return overlay(self.defaults, listed or Model())
 
 
 class Endpoint(msgspec.Struct, frozen=True):

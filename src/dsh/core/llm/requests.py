@@ -119,10 +119,18 @@ class ModelError(CordisError):
     """A request failed. The message names the cause and the next step."""
 
     def __init__(
-        self, kind: ErrorKind, message: str, *, retry_after: float | None = None, window: int | None = None
+        self,
+        kind: ErrorKind,
+        message: str,
+        *,
+        retry_after: float | None = None,
+        should_retry: bool | None = None,
+        window: int | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        #: What the provider says of trying again, which outweighs the kind.
+        self.should_retry = should_retry
         #: The context window that an overflow named, if it is smaller than was thought.
         self.window = window

@@ -27,6 +27,8 @@ def _may_retry(failure: Failure, config: Config) -> bool:
     kind = failure.error.kind
     if len(failure.earlier) >= config.attempts or (failure.error.retry_after or 0) * 1000 > config.max_retry_after_ms:
         return False
+    if failure.error.should_retry is not None and kind not in ("overflow", "image"):  # Those have remedies.
+        return failure.error.should_retry
     alike = sum(error.kind == kind for error in failure.earlier)
     if kind == "unusable":
         return alike < 1

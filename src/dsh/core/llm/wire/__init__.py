@@ -33,7 +33,8 @@ class Opening(msgspec.Struct, frozen=True):
 
 class Format(msgspec.Struct, frozen=True):
     opening: Callable[[Endpoint, Request], Opening]
-    #: Encodes whole steps of the history. What it gives for them must not depend on what comes later.
+    #: Encodes whole steps of the history, and is given the user's messages in a row together. What it gives for
+    #: them must not depend on what comes later.
     entries: Callable[[Endpoint, Sequence[Message], Base64], Iterable[Json]]
     reader: Callable[[], Reader]
 

@@ -16,6 +16,7 @@ from dsh.core.llm import (
     Endpoint,
     Message,
     ModelChoice,
+    ModelError,
     Request,
     Text,
     ToolCall,
@@ -24,8 +25,8 @@ from dsh.core.llm import (
     UserMessage,
 )
 from dsh.core.llm.wire import TRANSPORT, Base64, Format, Opening
-from dsh.core.llm.wire.failures import failure
-from dsh.core.llm.wire.reader import Block, Reader, declined, decode
+from dsh.core.llm.wire.failures import declined, failure
+from dsh.core.llm.wire.reader import Block, Reader, decode
 from dsh.core.network import join
 
 inject = [LLM, TRANSPORT]
@@ -62,9 +63,10 @@ def messages_url(base_url: str) -> str:
 
 
 def _thinking(endpoint: Endpoint, choice: ModelChoice) -> Json:
-    if choice.effort == "none":
+    level = endpoint.model.effort(choice.effort)
+    if level == "none":
         return {"thinking": {"type": "disabled"}}
-    effort = {"output_config": {"effort": choice.effort}} if choice.effort else {}
+    effort = {"output_config": {"effort": level}} if level else {}
     match endpoint.model.thinking:
         case "adaptive":
             # A signature is bound to all that came before it, which compaction or a new tool changes.
@@ -74,7 +76,7 @@ def _thinking(endpoint: Endpoint, choice: ModelChoice) -> Json:
             return {"thinking": {"type": "enabled"}, **effort}
         case "budget":
             limit = choice.max_tokens or endpoint.model.info.max_output
-            budget = min(_BUDGETS.get(choice.effort, 32_000), limit // 2) if choice.effort else 0
+            budget = min(_BUDGETS.get(level, 32_000), limit // 2) if level else 0
             return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= 1024 else {}
     return effort
 
@@ -124,6 +126,7 @@ class _Delta(msgspec.Struct, gc=False):
     partial_json: str | None = None
     signature: str | None = None
     stop_reason: str | None = None
+    stop_details: Json | None = None
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -166,10 +169,7 @@ class MessagesReader(Reader):
             self._count(said.message.get("usage") if isinstance(said.message, dict) else None)
         elif said.type == "message_delta":
             self._count(said.usage)
-            reason = said.delta and said.delta.stop_reason
-            if reason == "refusal":
-                raise declined()
-            self.truncated |= reason in ("max_tokens", "model_context_window_exceeded")
+            self._stop(said.delta or _Delta())
         elif said.type == "message_stop":
             self.whole = self.over = True
         return said.type != "ping"
@@ -191,6 +191,13 @@ class MessagesReader(Reader):
                 self._open.pop(index, None)
                 return
         self._open[index] = self.begin(block)
+
+    def _stop(self, delta: _Delta) -> None:
+        if delta.stop_reason == "refusal":
+            raise declined((delta.stop_details or {}).get("explanation"))
+        if delta.stop_reason == "schema_enforcement_failed":
+            raise ModelError("unusable", "the reply did not fit the schema that it had to follow")
+        self.truncated |= delta.stop_reason in ("max_tokens", "model_context_window_exceeded")
 
     def _count(self, usage: Json | None) -> None:
         if not usage:

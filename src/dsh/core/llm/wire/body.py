@@ -4,7 +4,7 @@ from binascii import b2a_base64
 
 from cordis import CordisError
 from dsh.core.data import encode
-from dsh.core.llm import Endpoint, Image, Message, ModelError, Request, Usage
+from dsh.core.llm import Endpoint, Image, Message, ModelError, Request, Usage, UserMessage
 from dsh.core.llm.wire import Format
 from dsh.core.llm.wire.history import fitted
 
@@ -34,6 +34,7 @@ class Body:
             isinstance(body, cls)
             and body._for == (format, endpoint, request.header)
             and body._messages == list(request.messages[: len(body._messages)])
+            and not body._splits_the_users_turn(request)
         ):
             body = request.cache[__name__] = cls(format, endpoint, request)
         body._extend(request)
@@ -48,6 +49,13 @@ class Body:
         """Replace the estimate of the prompt's size with the provider's count."""
         if usage and usage.prompt:
             self._tokens = usage.prompt
+
+    def _splits_the_users_turn(self, request: Request) -> bool:
+        """As after a request that got no reply."""
+        if not (self._messages and isinstance(self._messages[-1], UserMessage)):
+            return False
+        new = fitted(request.messages[len(self._messages) :], self._for[1], request)
+        return bool(new) and isinstance(new[0], UserMessage)
 
     def _extend(self, request: Request) -> None:
         format, endpoint, _ = self._for

@@ -25,15 +25,18 @@ from dsh.core.llm import (
     text_of,
 )
 from dsh.core.llm.wire import TRANSPORT, Base64, Format, Opening
-from dsh.core.llm.wire.failures import failure
-from dsh.core.llm.wire.reader import Block, Reader, declined, decode
+from dsh.core.llm.wire.failures import declined, failure
+from dsh.core.llm.wire.reader import Block, Reader, decode
 from dsh.core.network import join
 
 inject = [LLM, TRANSPORT]
 
+#: What Gemini takes in place of the signature of a call that another model made.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
 
 def opening(endpoint: Endpoint, request: Request) -> Opening:
-    header, effort = request.header, request.header.model.effort
+    header, effort = request.header, endpoint.model.effort(request.header.model.effort)
     fields: Json = {"model": header.model.model, "stream": True, "stream_options": {"include_usage": True}}
     if endpoint.model.thinking == "switch":
         fields["thinking"] = {"type": "disabled" if effort == "none" else "enabled"}
@@ -54,26 +57,27 @@ def opening(endpoint: Endpoint, request: Request) -> Opening:
 
 def entries(endpoint: Endpoint, messages: Sequence[Message], base64: Base64) -> Iterator[Json]:
     for _, run in groupby(messages, type):
-        # A tool's message holds only text, so its images follow the step's last result.
-        images: list[Content] = []
+        # A tool's message holds only text, so its images follow the step's last result. And the user's messages
+        # in a row become one, since the templates of Gemma and Mistral models refuse two.
+        from_user: list[Content] = []
         for message in run:
             match message:
                 case UserMessage():
-                    yield {"role": "user", "content": _content(message.content, base64)}
+                    from_user += message.content
                 case AssistantMessage():
-                    yield _said(message)
+                    yield _said(message, endpoint)
                 case ToolMessage():
                     if found := [block for block in message.content if isinstance(block, Image)]:
-                        images += [Text(f"From the result of call {message.call_id}:"), *found]
+                        from_user += [Text(f"From the result of call {message.call_id}:"), *found]
                     text = text_of(message.content) or "The image follows."
                     yield {"role": "tool", "tool_call_id": message.call_id, "content": text}
-        if images:
-            yield {"role": "user", "content": _content(images, base64)}
+        if from_user:
+            yield {"role": "user", "content": _content(from_user, base64)}
 
 
 def _content(content: list[Content], base64: Base64) -> str | list[Json]:
     if all(isinstance(block, Text) for block in content):
-        return text_of(content)
+        return "\n\n".join(block.text for block in content if isinstance(block, Text))
     return [
         {"type": "text", "text": block.text}
         if isinstance(block, Text)
@@ -82,7 +86,7 @@ def _content(content: list[Content], base64: Base64) -> str | list[Json]:
     ]
 
 
-def _said(message: AssistantMessage) -> Json:
+def _said(message: AssistantMessage, endpoint: Endpoint) -> Json:
     entry: Json = {"role": "assistant", "content": text_of(message.content)}
     for block in message.content:
         if isinstance(block, Reasoning):
@@ -95,6 +99,8 @@ def _said(message: AssistantMessage) -> Json:
         sent = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         extra = {"extra_content": call.replay["extra"]} if "extra" in (call.replay or ()) else {}
         entry.setdefault("tool_calls", []).append(sent | extra)
+    if message.calls and endpoint.model.replay == "signed":
+        entry["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
     return entry
 
 
@@ -189,13 +195,16 @@ class ChatReader(Reader):
         if call.id:
             self._named[delta.index, call.id] = call
 
-    def _finish(self, reason: str) -> None:
+    def _finish(self, said: str) -> None:
+        reason, _, detail = said.partition(": ")  # Gemini adds its own name for it.
         if reason == "content_filter":
-            raise declined()
-        if reason in ("insufficient_system_resource", "aborted", "abort", "error"):
+            raise declined(detail)
+        if reason == "function_call_filter":
+            raise ModelError("unusable", f"the model wrote a call that the server could not read ({detail or reason})")
+        if reason in ("insufficient_system_resource", "aborted", "abort", "error", "network_error"):
             raise ModelError("server", f"the server broke off the reply ({reason})")
         self.whole = True
-        self.truncated |= reason == "length"
+        self.truncated |= reason in ("length", "model_length")
 
 
 def _follows(call: Block, name: str | None, arguments: str) -> bool:
@@ -224,12 +233,15 @@ def _usage(usage: Json) -> Usage:
     prompt = usage.get("prompt_tokens_details") or {}
     read = prompt.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
     written = prompt.get("cache_write_tokens") or 0
+    given, output = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    # Gemini bills reasoning as output, and counts it only in the total.
+    unlisted = max((usage.get("total_tokens") or 0) - given - output, 0) if given else 0
     return Usage(
-        input=max((usage.get("prompt_tokens") or 0) - read - written, 0),
+        input=max(given - read - written, 0),
         cache_read=read,
         cache_write=written,
-        output=usage.get("completion_tokens") or 0,
-        reasoning=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
+        output=output + unlisted,
+        reasoning=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or unlisted,
     )
 
 

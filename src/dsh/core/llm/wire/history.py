@@ -55,7 +55,7 @@ def _reply(message: AssistantMessage, own: bool, replay: str) -> list[Text | Rea
         elif isinstance(block, Text):
             if block.text.strip():
                 content.append(block)
-        elif replay == "all" or (own and replay == "own"):
+        elif replay == "all" or (own and replay != "none"):
             content.append(block)
     # Reasoning that led to nothing is refused, and so is a message that is left empty.
     while content and isinstance(content[-1], Reasoning):

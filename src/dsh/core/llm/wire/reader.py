@@ -12,6 +12,10 @@ from dsh.core.llm import AssistantMessage, DeltaKind, ModelChoice, ModelError, R
 
 T = TypeVar("T")
 
+#: Text, reasoning and arguments together. No model writes a tenth of this.
+MAX_REPLY_CHARACTERS = 32_000_000
+MAX_BLOCKS = 10_000
+
 
 class Block(msgspec.Struct, eq=False):
     kind: DeltaKind | Literal["call"]
@@ -19,7 +23,7 @@ class Block(msgspec.Struct, eq=False):
     id: str = ""
     name: str = ""
     replay: Json = {}
-    #: How many parts have been passed on as deltas.
+    #: How many parts have been counted, and passed on as deltas.
     shown: int = 0
 
 
@@ -34,6 +38,7 @@ class Reader:
         self.whole = False
         #: Nothing more will come.
         self.over = False
+        self._characters = 0
 
     def read(self, event: bytes) -> bool:
         """Take one event, and say whether it was more than a keep-alive. Raises `ModelError` for a failure in it."""
@@ -54,16 +59,22 @@ class Reader:
         return alive
 
     def begin(self, block: Block) -> Block:
+        if len(self.blocks) == MAX_BLOCKS:
+            raise ModelError("invalid", f"the reply is over the limit of {MAX_BLOCKS:,} parts")
         self.blocks.append(block)
         return block
 
     def _unshown(self) -> Iterator[tuple[DeltaKind, str]]:
         for block in self.blocks:
-            if block.kind != "call" and block.shown < len(block.parts):
-                text = _joined(block.parts[block.shown :])
+            if block.shown < len(block.parts):
+                # One string takes far less memory than a string for each token.
+                block.parts[block.shown :] = [text := "".join(block.parts[block.shown :])]
                 block.shown = len(block.parts)
-                if text:
-                    yield block.kind, text
+                self._characters += len(text)
+                if self._characters > MAX_REPLY_CHARACTERS:
+                    raise ModelError("invalid", f"the reply is over the limit of {MAX_REPLY_CHARACTERS:,} characters")
+                if text and block.kind != "call":
+                    yield block.kind, _joined([text])
 
     def reply(self, choice: ModelChoice) -> Reply:
         with _readable():
@@ -98,10 +109,6 @@ def decode(decoder: msgspec.json.Decoder[T], event: bytes) -> T:
         # msgspec refuses half a surrogate pair, which is how some servers split an emoji between two deltas.
         value: T = msgspec.convert(json.loads(event.decode(errors="replace")), decoder.type)
         return value
-
-
-def declined() -> ModelError:
-    return ModelError("refused", "the model declined, or a content filter stopped the reply")
 
 
 def _joined(parts: list[str]) -> str:

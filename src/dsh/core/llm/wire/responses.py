@@ -22,8 +22,8 @@ from dsh.core.llm import (
     text_of,
 )
 from dsh.core.llm.wire import TRANSPORT, Base64, Format, Opening
-from dsh.core.llm.wire.failures import failure
-from dsh.core.llm.wire.reader import Block, Reader, declined, decode
+from dsh.core.llm.wire.failures import declined, failure
+from dsh.core.llm.wire.reader import Block, Reader, decode
 from dsh.core.network import join
 
 inject = [LLM, TRANSPORT]
@@ -37,7 +37,8 @@ _DELTAS = frozenset(
 def opening(endpoint: Endpoint, request: Request) -> Opening:
     header = request.header
     fields: Json = {"model": header.model.model, "stream": True, "store": False}
-    reasoning = {"effort": header.model.effort} if header.model.effort else {}
+    effort = endpoint.model.effort(header.model.effort)
+    reasoning = {"effort": effort} if effort else {}
     if endpoint.model.thinking == "adaptive":
         reasoning["summary"] = "auto"
         fields |= {"include": ["reasoning.encrypted_content"], "prompt_cache_key": request.session_id[:64]}
@@ -76,7 +77,8 @@ def _content(content: list[Content], base64: Base64) -> str | list[Json]:
 
 def _said(message: AssistantMessage, endpoint: Endpoint) -> Iterator[Json]:
     for block in message.content:
-        item: Json = (block.replay or {}).get("item", {})
+        # An item that has its id is refused without the reasoning that led to it.
+        item: Json = {} if endpoint.model.replay == "none" else (block.replay or {}).get("item", {})
         if isinstance(block, ToolCall):
             yield {
                 **item,
@@ -96,7 +98,8 @@ def _said(message: AssistantMessage, endpoint: Endpoint) -> Iterator[Json]:
 
 class _Event(msgspec.Struct, gc=False):
     type: str = ""
-    output_index: int = 0
+    output_index: int | None = None
+    item_id: str | None = None
     summary_index: int = 0
     delta: Any = None
     item: Json | None = None
@@ -105,6 +108,14 @@ class _Event(msgspec.Struct, gc=False):
     code: Any = None
     message: Any = None
 
+    @property
+    def names(self) -> list[object]:
+        """What its item goes by. llama.cpp numbers none, and ends them all only after the last has begun."""
+        if self.output_index is not None:
+            return [self.output_index]
+        item = self.item or {}
+        return [name for name in (self.item_id, item.get("id"), item.get("call_id")) if name] or [None]
+
 
 _DECODER = msgspec.json.Decoder(_Event)
 
@@ -112,41 +123,44 @@ _DECODER = msgspec.json.Decoder(_Event)
 class ResponsesReader(Reader):
     def __init__(self) -> None:
         super().__init__()
-        self._items: dict[int, Block] = {}
+        self._items: dict[object, Block] = {}
 
     def read(self, event: bytes) -> bool:
         said = decode(_DECODER, event)
         if said.type in _DELTAS:
-            if (block := self._items.get(said.output_index)) and isinstance(said.delta, str):
+            if (block := self._items.get(said.names[0])) and isinstance(said.delta, str):
                 block.parts.append(said.delta)
         elif said.error or said.type == "error":
             raise failure(None, said.error or {"code": said.code, "message": said.message})
         elif said.type == "response.reasoning_summary_part.added":
-            if said.summary_index and (block := self._items.get(said.output_index)):
+            if said.summary_index and (block := self._items.get(said.names[0])):
                 block.parts.append("\n\n")
         elif said.type == "response.output_item.added":
-            self._start(said.output_index, said.item or {})
+            self._start(said.names, said.item or {})
         elif said.type == "response.output_item.done":
-            self._done(said.output_index, said.item or {})
+            self._done(said.names, said.item or {})
         elif said.type in ("response.completed", "response.incomplete", "response.failed"):
             self._finish(said.type, said.response or {})
         return said.type not in ("keepalive", "ping")
 
-    def _start(self, index: int, item: Json) -> None:
+    def _start(self, names: list[object], item: Json) -> None:
         match item.get("type"):
             case "message":
-                self._items[index] = self.begin(Block("text"))
+                block = Block("text")
             case "reasoning":
-                self._items[index] = self.begin(Block("reasoning"))
+                block = Block("reasoning")
             case "function_call":
-                call = Block("call", id=item.get("call_id") or "", name=item.get("name") or "")
-                self._items[index] = self.begin(call)
+                block = Block("call", id=item.get("call_id") or "", name=item.get("name") or "")
+            case _:
+                return
+        self._items |= dict.fromkeys(names, self.begin(block))
 
-    def _done(self, index: int, item: Json) -> None:
-        if index not in self._items:
-            self._start(index, item)
-        if (block := self._items.pop(index, None)) is None:
+    def _done(self, names: list[object], item: Json) -> None:
+        if not any(name in self._items for name in names):
+            self._start(names, item)
+        if not (found := [self._items.pop(name) for name in names if name in self._items]):
             return
+        block = found[0]
         if block.kind == "call":
             block.id, block.name = block.id or item.get("call_id") or "", block.name or item.get("name") or ""
             block.parts = [item["arguments"]] if item.get("arguments") else block.parts
@@ -163,7 +177,7 @@ class ResponsesReader(Reader):
             raise declined()
         if not self.blocks:  # Some gateways send the items only here.
             for index, item in enumerate(response.get("output") or ()):
-                self._done(index, item)
+                self._done([index], item)
         if usage := response.get("usage"):
             self.usage = _usage(usage)
         self.truncated = kind == "response.incomplete" or response.get("status") == "incomplete"

@@ -208,7 +208,7 @@ async def _refusal(response: aiohttp.ClientResponse) -> ModelError:
     with suppress(aiohttp.ClientError):  # The status stands, even if the body breaks off.
         while len(body) < _MAX_ERROR_BYTES and (chunk := await response.content.readany()):
             body += chunk
-    return failure(response.status, body, response.headers.get("retry-after"))
+    return failure(response.status, body, response.headers)
 
 
 async def _one_by_one(pieces: list[bytes]) -> AsyncIterator[bytes]:
