@@ -46,7 +46,13 @@ _QUESTION: Json = {
         {"label": "You decide", "description": "Go by the test."},
     ],
 }
-_CLEAN_UP: Json = {"command": "rm -rf notes"}
+_PLAN = """\
+`median` takes the upper middle value of an even-sized list.
+
+1. In `stats.py`, average the two middle values.
+2. Remove `notes/`, which is stale.
+3. Run the tests again.
+"""
 _REPORT = """\
 Fixed. `median` took the upper middle value of an even-sized list; it now averages the two.
 
@@ -74,9 +80,11 @@ _STEPS: list[tuple[str, str, list[tuple[str, Json]]]] = [
     ("", "", [("grep", {"pattern": "def median"}), ("read", {"file_path": "stats.py"})]),
     ("", "", [("subagent", _ERRAND)]),
     ("With four values, index 2 is the upper middle one.", "", [("ask_user_question", {"questions": [_QUESTION]})]),
-    ("", "It returns the upper middle value, where it should average the two.", [("edit", FIX), _todos(2)]),
-    ("", "The old notes look stale, so I'll ask to remove them, and then test.", [("bash", _CLEAN_UP), ("bash", TEST)]),
-    ("", "", [_todos(3)]),
+    ("", "", [("exit_plan_mode", {"plan": _PLAN})]),
+    ("", "First the fix.", [("edit", FIX), _todos(2)]),
+    ("", "Removing your notes needs your approval.", [("bash", {"command": "rm -rf notes"})]),
+    ("", "Now the tests, as a background job.", [("bash", TEST | {"run_in_background": True})]),
+    ("", "", [("job_output", {"job_id": "job-1", "wait": True}), _todos(3)]),
 ]
 
 
@@ -102,15 +110,16 @@ def _next_step(request: Request) -> tuple[str, str, list[tuple[str, Json]]]:
     if any(_says(message, _ERRAND["prompt"]) for message in request.messages):
         return "", "Only the tests call `median`, so its result can change.", []
     since = list(takewhile(lambda message: not _says(message, TASK), reversed(request.messages)))
-    played = sum(isinstance(message, AssistantMessage) for message in since)
+    results = [text_of(message.content) for message in since if isinstance(message, ToolMessage)]
+    plans_sent_back = sum("did not approve" in result for result in results)
+    played = sum(isinstance(message, AssistantMessage) for message in since) - plans_sent_back
     if len(since) == len(request.messages):
         return "", _BEFORE, []
     if played > len(_STEPS):
         return "", _AFTERWARDS, []
     if played < len(_STEPS):
         return _STEPS[played]
-    passed = any(isinstance(message, ToolMessage) and "\nOK" in text_of(message.content) for message in since)
-    return "", _REPORT if passed else NOT_FIXED, []
+    return "", _REPORT if any("\nOK" in result for result in results) else NOT_FIXED, []
 
 
 def _says(message: object, text: str) -> bool:
@@ -136,7 +145,7 @@ def _invitation(folder: str, tab: Tab) -> str:
 
 
 async def begin(tab: Tab) -> None:
-    await tab.act("composer.send", {"key": new_id(), "text": TASK})
+    await tab.act("composer.send", {"key": new_id(), "text": f"/plan {TASK}"})
 
 
 async def serve(ctx: Context, folder: str, args: list[str]) -> int:
