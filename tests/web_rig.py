@@ -8,8 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from dsh.testing.fixtures import require
 
-#: What the browser itself logs while a server is down.
-_REFUSED = re.compile(r"WebSocket connection to .* failed")
+#: What the browser itself logs while a server is down, and of a header that plain HTTP cannot carry.
+_EXPECTED = re.compile(r"WebSocket connection to .* failed|The Cross-Origin-Opener-Policy header has been ignored")
 #: Lets a test drop the page's connection.
 _TRACK_SOCKETS = "WebSocket = class extends WebSocket { constructor(url) { super(url); globalThis.socket = this } }"
 
@@ -98,7 +98,8 @@ def browser():
     """Not for the session: while Playwright's loop runs, no async test can."""
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require("chromium"), args=["--disable-background-networking"])
+        flags = ["--disable-background-networking", "--host-resolver-rules=MAP dsh.test 127.0.0.1", "--no-proxy-server"]
+        yield playwright.chromium.launch(executable_path=require("chromium"), args=flags)
 
 
 @pytest.fixture
@@ -123,4 +124,4 @@ def visit(browser, served, cli):
     yield open_page
     for context in contexts.values():
         context.close()
-    assert [error for error in errors if not _REFUSED.match(error)] == []
+    assert [error for error in errors if not _EXPECTED.match(error)] == []

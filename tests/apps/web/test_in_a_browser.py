@@ -15,6 +15,9 @@ from mcp_rig import Remote, declare
 from PIL import Image
 from playwright.sync_api import expect
 
+from dsh.core.data import encode
+from dsh.core.llm import HUMAN, AssistantMessage, Text, UserMessage
+from dsh.core.session import events as log
 from dsh.testing import Raw, Step
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -342,6 +345,27 @@ def test_nothing_is_lost_to_a_reload_or_a_dropped_socket(visit, workspace, hold)
     assert not (workspace / "mine").exists()
 
 
+def test_a_connection_that_goes_silent_is_replaced(visit, workspace):
+    (workspace / "mine.txt").write_text("mine")
+    page = visit()
+    page.clock.install()
+    page.play(bash("rm -rf mine.txt"), DONE)
+    page.shows("rm -rf mine.txt", ".decision")
+    page.evaluate("globalThis.silent = socket; socket.onmessage = socket.onclose = null")
+    page.clock.run_for(26_000)
+    page.wait_for_function("() => socket !== silent && document.body.dataset.state === ''")
+    page.press("Allow once")
+    page.shows("All done.")
+
+
+def test_it_works_over_plain_http_under_another_name(served, visit):
+    served.start("--allow-host", "dsh.test")
+    page = visit(url=served.link.replace("127.0.0.1", "dsh.test"))
+    assert not page.evaluate("isSecureContext")
+    page.play(DONE)
+    page.shows("All done.")
+
+
 def test_two_tabs_and_a_restart(served, visit, workspace, home, cli):
     (workspace / "mine").mkdir()
     (workspace / "mine/work.txt").write_text("mine")
@@ -485,6 +509,35 @@ def test_a_long_session_opens_as_a_window_and_pages_back(visit, cli, home):
     expect(page.locator(".prose", has_text="And more.")).to_be_in_viewport()
 
 
+def test_a_session_of_many_chunks_among_many_others_is_sent_in_part(served, visit, home, workspace):
+    def store(session_id, steps):
+        events = [
+            (log.TURN_START, log.TurnStart(1)),
+            (log.USER_MESSAGE, log.UserSaid(UserMessage([Text("Go")], HUMAN))),
+        ]
+        for step in range(1, steps + 1):
+            words = [f"w{step}x{n} " for n in range(60)]
+            reply = AssistantMessage([Text("".join(words))], "deepseek-official", "deepseek-flash")
+            events += [(log.STEP_START, log.StepMark(1, step))]
+            events += [(log.ASSISTANT_CHUNK, log.Chunk("text", word)) for word in words]
+            events += [(log.ASSISTANT_MESSAGE, log.AssistantSaid(reply)), (log.STEP_END, log.StepMark(1, step))]
+        events += [(log.TURN_END, log.TurnEnd(1, log.EndReason("completed")))]
+        lines = [{"seq": seq, "time": 1, "type": kind.name, "data": data} for seq, (kind, data) in enumerate(events)]
+        header = log.SessionHeader(log.FORMAT_VERSION, session_id, 1, str(workspace))
+        (home / f"sessions/{session_id}.jsonl").write_bytes(b"".join(encode(each) + b"\n" for each in [header, *lines]))
+
+    (home / "sessions").mkdir()
+    for number in range(50):
+        store(f"other{number}", 1)
+    store("long", 600)
+    page = visit("/s/long")
+    page.shows("w600x59")
+    expect(page.locator(".session").first).to_be_visible()
+    assert len(page.content()) < 300_000
+    page.play(Step(text="And on it goes.", piece=2))
+    page.shows("And on it goes.")
+
+
 def test_subagents_jobs_and_the_terminal(visit, cli, workspace):
     page = visit()
     task = {"description": "Survey the code", "prompt": cli.script(Step(text="Nothing amiss."))}
@@ -587,6 +640,11 @@ def test_the_demo_on_a_phone_in_chinese(served, visit, dsh_env):
     page.press("修复失败的测试")
     page.get_by_label("You decide").check()
     page.press("回答")
+    page.shows("average the two middle values", ".decision")
+    page.get_by_label("自行输入回答").fill("Again")
+    page.keyboard.press("Enter")
+    page.shows("Again")
+    page.press("批准")
     page.press("允许一次")
     page.shows(re.compile("Find the callers.*it now averages the two", re.DOTALL))
     assert page.evaluate("document.documentElement.scrollWidth") == 390

@@ -1,9 +1,13 @@
-"""Which sessions the app holds open."""
+"""What the app does while nothing happens."""
 
 import asyncio
 
-from dsh.apps.web import DESK
+import aiohttp
+
+from dsh.apps.web import DESK, connection
 from dsh.core.agent import AGENTS
+from dsh.core.agent.opening import Opening
+from dsh.core.ui.slots import SITE
 from dsh.features.library import LIBRARY_CHANGED
 from dsh.testing import Step
 
@@ -23,3 +27,14 @@ async def test_sessions_are_released_once_idle_unless_they_have_a_job(boot, work
         changed.clear()
     assert list(dsh[AGENTS]) == [busy]
     assert (await dsh.run(Step(text="Back."), agent=await desk.resume(idle.id))).text == "Back."
+
+
+async def test_a_page_with_no_news_still_hears_from_the_server(boot, monkeypatch):
+    monkeypatch.setattr(connection, "_BEAT_SECONDS", 0.01)
+    dsh = await boot(profile="web")
+    async with dsh[SITE].serve(0, Opening()) as link, aiohttp.ClientSession() as http:
+        url, _, token = link.partition("#token=")
+        async with http.ws_connect(f"{url}socket") as socket:
+            await socket.send_json({"token": token})
+            batches = [await socket.receive_json(timeout=5) for _ in range(30)]
+    assert batches.count([]) > 1
