@@ -93,4 +93,6 @@ def refusal(history: list[Message], reasoned: Container[str]) -> str | None:
             return f"messages.{number}: the reasoning of a tool-calling message must be passed back"
         if message.role == "assistant" and not (message.text.strip() or owed):
             return f"messages.{number}: an assistant message is empty"
-    return f"tool calls have no results: {sorted(owed)}" if owed else None
+    if owed:
+        return f"tool calls have no results: {sorted(owed)}"
+    return "the conversation must end with a user message" if history and history[-1].role == "assistant" else None

@@ -86,44 +86,63 @@ def chat(step: Step, ids: list[str], tokens: int) -> Iterator[str]:
         "prompt_tokens_details": {"cached_tokens": tokens // 2},
         "completion_tokens": _output_tokens(step),
         "completion_tokens_details": {"reasoning_tokens": len(step.reasoning) // 4},
+        "total_tokens": tokens + _output_tokens(step),
     }
     yield chunk({}, "length" if step.truncated else "tool_calls" if step.calls else "stop", usage=usage)
     yield "data: [DONE]\n\n"
 
 
 def responses(step: Step, ids: list[str], tokens: int) -> Iterator[str]:
-    yield _event("response.created", response={"id": "resp", "status": "in_progress", "output": []})
-    # Each item as it begins, what it has gained in the end, and its deltas.
-    items: list[tuple[Json, Json, str, str]] = []
-    if step.reasoning:
-        gained: Json = {"summary": [{"type": "summary_text", "text": step.reasoning}], "encrypted_content": "sealed"}
-        items.append(({"type": "reasoning", "summary": []}, gained, "reasoning_summary_text", step.reasoning))
-    if step.text:
-        phase = "commentary" if step.calls else "final_answer"
-        start: Json = {"type": "message", "role": "assistant", "phase": phase, "content": []}
-        gained = {"content": [{"type": "output_text", "text": step.text, "annotations": []}], "status": "completed"}
-        items.append((start, gained, "output_text", step.text))
-    for call_id, name, arguments in _calls(step, ids):
-        start = {"type": "function_call", "call_id": call_id, "name": name, "arguments": ""}
-        items.append((start, {"arguments": arguments}, "function_call_arguments", arguments))
-    output = []
-    for index, (start, gained, kind, whole) in enumerate(items):
-        start["id"] = f"item_{tokens}_{index}"
-        yield _event("response.output_item.added", output_index=index, item=start)
-        for piece in _pieces(whole, step):
-            yield _event(f"response.{kind}.delta", output_index=index, item_id=start["id"], delta=piece)
-        output.append(start | gained)
-        yield _event("response.output_item.done", output_index=index, item=output[-1])
+    for number, (kind, fields) in enumerate(_response_events(step, ids, tokens)):
+        yield _event(f"response.{kind}", sequence_number=number, **fields)
+
+
+def _response_events(step: Step, ids: list[str], tokens: int) -> Iterator[tuple[str, Json]]:
+    head: Json = {"id": "resp", "object": "response", "created_at": 0, "model": "scripted", "output": []}
+    head |= {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+    yield "created", {"response": head | {"status": "in_progress"}}
+    output: list[Json] = []
+    for index, (item, kind, whole) in enumerate(_items(step, ids)):
+        item["id"] = f"item_{tokens}_{index}"
+        place = {"output_index": index, "item_id": item["id"]}
+        yield "output_item.added", {"output_index": index, "item": item}
+        gained: Json = {"arguments": whole}
+        if item["type"] == "reasoning":
+            place["summary_index"], part = 0, {"type": "summary_text", "text": ""}
+            yield "reasoning_summary_part.added", place | {"part": part}
+            gained = {"summary": [part | {"text": whole}], "encrypted_content": "sealed"}
+        elif item["type"] == "message":
+            place["content_index"], text = 0, {"type": "output_text", "text": "", "annotations": []}
+            yield "content_part.added", place | {"part": text}
+            place["logprobs"], gained = [], {"content": [text | {"text": whole}], "status": "completed"}
+        yield from ((f"{kind}.delta", place | {"delta": piece}) for piece in _pieces(whole, step))
+        output.append(item | gained)
+        yield "output_item.done", {"output_index": index, "item": output[-1]}
     usage = {
         "input_tokens": tokens,
-        "input_tokens_details": {"cached_tokens": tokens // 2},
+        "input_tokens_details": {"cached_tokens": tokens // 2, "cache_write_tokens": 0},
         "output_tokens": _output_tokens(step),
         "output_tokens_details": {"reasoning_tokens": len(step.reasoning) // 4},
         "total_tokens": tokens + _output_tokens(step),
     }
     status, details = ("incomplete", {"reason": "max_output_tokens"}) if step.truncated else ("completed", None)
-    end = {"id": "resp", "status": status, "incomplete_details": details, "output": output, "usage": usage}
-    yield _event(f"response.{status}", response=end)
+    yield (
+        status,
+        {"response": head | {"status": status, "incomplete_details": details, "output": output, "usage": usage}},
+    )
+
+
+def _items(step: Step, ids: list[str]) -> Iterator[tuple[Json, str, str]]:
+    """Each item as it begins, the kind of its deltas, and their text."""
+    if step.reasoning:
+        yield {"type": "reasoning", "summary": []}, "reasoning_summary_text", step.reasoning
+    if step.text:
+        phase = "commentary" if step.calls else "final_answer"
+        start = {"type": "message", "role": "assistant", "phase": phase, "status": "in_progress", "content": []}
+        yield start, "output_text", step.text
+    for call_id, name, arguments in _calls(step, ids):
+        call = {"type": "function_call", "call_id": call_id, "name": name, "arguments": ""}
+        yield call, "function_call_arguments", arguments
 
 
 #: By the end of the request's path.
