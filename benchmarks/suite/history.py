@@ -47,8 +47,14 @@ def _fill(rig: Rig, sessions: int) -> str:
     return oldest
 
 
-@case("`dsh sessions list` of all {}, beyond start-up", 1000, target=100)
+@case("`dsh sessions` among {}, beyond start-up", 1000, target=100)
 def listing(rig: Rig, sessions: int):
+    _fill(rig, sessions)
+    return repeat(Shell(["sessions"], "TITLE", _START_UP))
+
+
+@case("The same, printing all {}", 1000, target=100)
+def whole_listing(rig: Rig, sessions: int):
     return repeat(Shell(["sessions", "list", "-n", "0"], _fill(rig, sessions)[:8], _START_UP))
 
 

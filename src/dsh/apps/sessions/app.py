@@ -19,6 +19,8 @@ from dsh.world.fs import FS
 
 inject = [HOST, LIBRARY, FS, WORLD]
 
+_STATES = {"ok": "", "damaged": "[damaged] ", "newer": "[from a newer dsh] "}
+
 
 async def run(ctx: Context) -> int:
     host, library = ctx[HOST], ctx[LIBRARY]
@@ -66,7 +68,8 @@ async def _list(host: Host, library: Library, options: argparse.Namespace, works
     if options.json:
         print(encode(found[:limit]).decode())
     elif found:
-        rows = [[entry.id, _when(entry), _folder(host, entry), _marked_title(entry)] for entry in found[:limit]]
+        folders = {folder: _shortened(host, folder) for folder in {entry.workspace for entry in found}}
+        rows = [[entry.id, _when(entry), folders[entry.workspace], _marked_title(entry)] for entry in found[:limit]]
         _say(plain(TableCard(["ID", "CHANGED", "FOLDER", "TITLE"], rows)))
     else:
         print("There are no such sessions.", file=sys.stderr)
@@ -83,7 +86,8 @@ async def _search(host: Host, library: Library, options: argparse.Namespace, wor
         return 0
     bold, normal = ("\x1b[1m", "\x1b[0m") if sys.stdout.isatty() and not host.env.get("NO_COLOR") else ("", "")
     for hit in hits:
-        _say("  ".join([hit.session.id, _when(hit.session), _folder(host, hit.session), _marked_title(hit.session)]))
+        entry = hit.session
+        _say("  ".join([entry.id, _when(entry), _shortened(host, entry.workspace), _marked_title(entry)]))
         before, match, after = map(printable, hit.snippet)
         print(f"    {before}{bold}{match}{normal}{after}")
     if not hits:
@@ -118,21 +122,15 @@ def _when(entry: Entry) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.modified / 1000))
 
 
-def _folder(host: Host, entry: Entry) -> str:
-    home, folder = host.env.get("HOME"), " ".join(entry.workspace.split("\n"))
+def _shortened(host: Host, folder: str) -> str:
+    home, folder = host.env.get("HOME"), folder.replace("\n", " ")
     folder = "~" + folder[len(home) :] if home and f"{folder}/".startswith(f"{home}/") else folder
     return folder if len(folder) <= 30 else f"…{folder[-29:]}"
 
 
 def _marked_title(entry: Entry) -> str:
-    marks = {
-        "damaged": entry.state == "damaged",
-        "from a newer dsh": entry.state == "newer",
-        "pinned": entry.pinned,
-        "archived": entry.archived,
-        "subagent": entry.parent,
-    }
-    return "".join(f"[{mark}] " for mark, applies in marks.items() if applies) + entry.title
+    labels = "[pinned] " * entry.pinned + "[archived] " * entry.archived + "[subagent] " * bool(entry.parent)
+    return _STATES[entry.state] + labels + entry.title
 
 
 def apply(ctx: Context) -> None:

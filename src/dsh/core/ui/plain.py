@@ -1,6 +1,7 @@
 """Cards as plain text, for pipes and for any front end with nothing better."""
 
 import unicodedata
+from collections.abc import Sequence
 from typing import assert_never
 
 from dsh.core.ui.cards import Card, DiffCard, ListCard, TableCard, TerminalCard, TextCard
@@ -23,9 +24,15 @@ def plain(card: Card) -> str:
 
 
 def _table(rows: list[list[str]]) -> str:
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    padded = ([cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows)
+    columns = list(zip(*rows, strict=True))
+    padded = zip(*map(_padded, columns[:-1]), *columns[-1:], strict=True)
     return "\n".join("  ".join(cells).rstrip() for cells in padded)
+
+
+def _padded(column: Sequence[str]) -> list[str]:
+    widths = {cell: _width(cell) for cell in set(column)}
+    widest = max(widths.values())
+    return [cell + " " * (widest - widths[cell]) for cell in column]
 
 
 def _width(text: str) -> int:
