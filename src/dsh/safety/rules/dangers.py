@@ -106,8 +106,9 @@ def _git(action: str, arguments: Sequence[str]) -> Danger | None:
         )
     if action == "rm" and (mark := _flag(arguments, "-f --force")):
         return Danger("deletes, with any uncommitted changes,", [*marks, mark], paths, spares_named=True)
-    if action == "worktree" and paths[:1] == ["remove"] and (mark := _flag(arguments, "-f --force")):
-        return Danger("deletes, with any uncommitted changes,", [*marks, mark], paths[1:])
+    is_removal = [action, *paths[:1]] in (["worktree", "remove"], ["submodule", "deinit"])
+    if is_removal and (mark := _flag(arguments, "-f --force")):
+        return Danger("deletes, with any uncommitted changes,", [*marks, mark], paths[1:] or ["."])
     if action == "branch" and _flag(arguments, "-d --delete") and (mark := _flag(arguments, "-f --force")):
         return Danger(_GIT[action][1], [*marks, mark], local=True)
     if action in _GIT:
@@ -120,6 +121,10 @@ def _git(action: str, arguments: Sequence[str]) -> Danger | None:
         mark = "--" if "--" in arguments else "."
         paths = list(arguments[arguments.index("--") + 1 :]) if mark == "--" else ["."]
         return Danger("discards uncommitted changes in", [*marks, mark], paths, spares_named=True)
+    if action == "checkout" and not _flag(arguments, "-b -B --orphan"):
+        # Without `--`, the first word is a branch unless it can only be a folder.
+        paths = paths if paths and paths[0].endswith("/") else paths[1:]
+        return Danger("discards uncommitted changes in", [*marks, *paths], paths, spares_named=True) if paths else None
     return None
 
 

@@ -14,7 +14,7 @@ from dsh.safety.rules.grammar import parser
 from dsh.safety.rules.here_documents import INLINED, inlined
 from dsh.safety.rules.syntax import TOOL, UNKNOWN
 from dsh.safety.rules.words import Words, text_of
-from dsh.safety.rules.wrappers import found_by, operands, unwrap
+from dsh.safety.rules.wrappers import SHELLS, found_by, operands, unwrap
 
 #: Commands, counting each pass through a loop, and levels of nesting.
 MAX_COMMANDS, MAX_DEPTH = 5000, 150
@@ -25,7 +25,8 @@ NOT_BASH = "its syntax is wrong or unusual"
 COMPUTED_NAME = "the name of a program is worked out as it runs"
 #: No more hides behind such a name than in a script file, so it is a reason to ask only if there are rules to keep.
 COMPUTED_TOOL = "the name of a tool or of a project's program is worked out as it runs"
-_BRANCHING = {"if_statement", "while_statement", "case_statement", "c_style_for_statement", "function_definition"}
+_BRANCHING = {"if_statement", "case_statement"}
+_REPEATING = {"while_statement", "c_style_for_statement"}
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 #: A `cd` that follows only these is taken to have run.
 _RELIABLE = {"cd", "pushd", "mkdir", "mktemp"}
@@ -68,8 +69,13 @@ class Reading:
         #: What the previous command of a pipeline lists.
         self._piped: list[str] = [UNKNOWN]
         self._depth = 0
+        #: These run later than they are written, when variables may hold something else.
+        self._functions: dict[str, Node] = {}
+        self._traps: list[str] = []
         try:
             self._script(script)
+            for trap in dict.fromkeys(self._traps):
+                self._script(trap)
         except (UnreadableError, RecursionError):
             self.doubts.append("it is too long or too deeply nested")
 
@@ -122,6 +128,16 @@ class Reading:
         elif kind in _BRANCHING:
             with self._perhaps():
                 self._children(node)
+        elif kind in _REPEATING:
+            with self._perhaps():
+                self._repeat(node.named_children)
+        elif kind == "function_definition":
+            self._functions[text_of(node.child_by_field_name("name"))] = node
+            with self._subshell():
+                self._children(node)
+        elif kind == "declaration_command" and node.children[0].type == "export":
+            self._words.exported |= {text_of(child).partition("=")[0] for child in node.named_children}
+            self._children(node)
         elif kind == "unset_command":
             self._words.forget(text_of(name) for name in node.named_children)
         elif kind in ("word", "regex", "heredoc_content") or (kind == "heredoc_body" and not node.child_count):
@@ -194,9 +210,20 @@ class Reading:
         with self._perhaps():
             for value in values if 0 < len(values) <= _MAX_PASSES else [UNKNOWN]:
                 self._words.variables[name] = value
-                for body in node.children_by_field_name("body"):
-                    self._visit(body)
+                self._words.possible.pop(name, None)
+                self._repeat(node.children_by_field_name("body"))
         self._words.forget([name])
+
+    def _repeat(self, body: Sequence[Node]) -> None:
+        """A later pass through a loop sees what an earlier one assigned."""
+        moves, before = self._moves, dict(self._words.variables)
+        for part in body:
+            self._visit(part)
+        if any(value != UNKNOWN and self._words.variables[name] != value for name, value in before.items()):
+            with self._subshell():
+                self._moves = moves
+                for part in body:
+                    self._visit(part)
 
     def _command(self, node: Node, redirects: Sequence[Node]) -> None:
         parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
@@ -216,8 +243,18 @@ class Reading:
             elif child.child_count and not child.type.endswith("_redirect"):
                 self._visit(child)
         moves = self._moves
+        self._other_cases(parts, stdin)
         self._run(words, stdin)
         self._redirect(redirects, moves)
+
+    def _other_cases(self, parts: Sequence[Node], stdin: str | None) -> None:
+        """What `git push $flag` or `rm -r ./$folder` is with each value that the script may have given, or none."""
+        doubts = len(self.doubts)
+        for case in self._words.cases(" ".join(map(text_of, parts))) if self._words.possible else ():
+            with self._subshell():
+                self._words.variables |= case
+                self._run(self._words.arguments(parts, bool(self._moves)), stdin)
+        del self.doubts[doubts:]  # A case that may never come about is no reason to call the script unreadable.
 
     def _redirect(self, redirects: Sequence[Node], moves: tuple[Move, ...] | None = None) -> None:
         for redirect in redirects:
@@ -256,6 +293,10 @@ class Reading:
             return
         elif program in ("read", "mapfile", "readarray", "getopts"):
             self._words.forget(words[1:])
+        elif function := self._functions.pop(words[0], None):
+            with self._perhaps(assigns=True):
+                self._children(function)
+            self._functions[words[0]] = function
         inner = unwrap(words, stdin, self._piped)
         with self._subshell(keep=program in ("eval", "command", "builtin", "time")):
             self._moves += tuple(Move(folder, "sure") for folder in inner.folders)
@@ -263,8 +304,13 @@ class Reading:
             self.doubts += [inner.doubt] if inner.doubt else []
             for name, value in inner.variables.items():
                 self._assign(name, value)
+                self._words.exported.add(name)
             for command in inner.commands:
                 self._run(command, stdin)
+            if program == "trap":
+                self._traps.append(inner.script or "")
+            elif program in SHELLS:
+                self._words.may_be_unset(self._words.variables.keys() - self._words.exported)
             if inner.script is not None:
                 self._script(inner.script)
 
@@ -275,15 +321,17 @@ class Reading:
 
     @contextmanager
     def _subshell(self, *, keep: bool = False) -> Iterator[None]:
-        moves, variables = self._moves, dict(self._words.variables)
+        words = self._words
+        before = self._moves, dict(words.variables), dict(words.possible)
         yield
         if not keep:
-            self._moves, self._words.variables = moves, variables
+            self._moves, words.variables, words.possible = before
 
     @contextmanager
-    def _perhaps(self) -> Iterator[None]:
-        start = len(self._moves)
+    def _perhaps(self, *, assigns: bool = False) -> Iterator[None]:
+        start, names = len(self._moves), set(self._words.variables)
         yield
+        self._words.may_be_unset(() if assigns else self._words.variables.keys() - names)
         self._mark(start, "tried", "maybe")
         self._mark(start, "sure", "maybe")
 

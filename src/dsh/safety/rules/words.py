@@ -1,7 +1,8 @@
 """The values of a script's words, as far as they can be known before it runs."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, product
 
 from tree_sitter import Node
 
@@ -21,9 +22,10 @@ _MKTEMP = (
 )
 _SET_UP = (
     r"(?:[\w./~$-]*/)?(?:(?:py|rb|nod|go|j)env (?:virtualenv-)?init|(?:conda|mamba|micromamba) shell|direnv export"
-    r"|(?:fnm|opam|mise|poetry) env|mise activate|pixi shell-hook|brew shellenv|ssh-agent)[\w .=-]*(?: 2> ?/dev/null)?"
+    r"|(?:fnm|opam|mise|poetry) env|mise activate|pixi shell-hook|brew shellenv|ssh-agent(?= -|$))[\w .=-]*"
+    r"(?: 2> ?/dev/null)?"
 )
-_MAX_ALTERNATIVES, _MAX_VALUE = 256, 100_000
+_MAX_ALTERNATIVES, _MAX_VALUE, _MAX_CASES = 256, 100_000, 16
 
 
 def text_of(node: Node | None) -> str:
@@ -33,11 +35,30 @@ def text_of(node: Node | None) -> str:
 class Words:
     def __init__(self) -> None:
         self.variables = {"HOME": "~", "TMPDIR": TEMP}
+        #: Other values that each may have, depending on what ran.
+        self.possible: dict[str, tuple[str, ...]] = {}
+        self.exported = set(self.variables)
 
     def assign(self, name: str, value: str) -> None:
         """Either of two assignments may be the one that ran, so a second value makes it unknown."""
         same = self.variables.get(name, value) == value and len(value) < _MAX_VALUE
+        if not same:
+            self._allow_for(name, self.variables.get(name, UNKNOWN), value[:_MAX_VALUE])
         self.variables[name] = value if same else UNKNOWN
+
+    def may_be_unset(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._allow_for(name, "")
+
+    def cases(self, text: str) -> Iterator[dict[str, str]]:
+        """Each way that the variables in `text` may be set, other than as they stand."""
+        names = [name for name in dict.fromkeys(re.findall(r"\$\{?(\w+)", text)) if name in self.possible]
+        choices = product(*((self.variables.get(name, UNKNOWN), *self.possible[name]) for name in names))
+        return (dict(zip(names, values, strict=True)) for values in islice(choices, 1, _MAX_CASES))
+
+    def _allow_for(self, name: str, *values: str) -> None:
+        known = dict.fromkeys(value for value in (*self.possible.get(name, ()), *values) if value != UNKNOWN)
+        self.possible[name] = tuple(known)[:_MAX_CASES]
 
     def forget(self, names: Iterable[str]) -> None:
         self.variables |= dict.fromkeys(names, UNKNOWN)
@@ -83,7 +104,8 @@ class Words:
                 return "".join(self.value(child, moved) for child in node.children)
             case "simple_expansion" | "expansion":
                 name = re.fullmatch(r"\s*\$(\w+)|\s*\$\{(\w+)(?::?[-?][^`$]*)?\}", text)
-                return self._variable(name[1] or name[2], moved) if name else UNKNOWN
+                value = self._variable(name[1] or name[2], moved) if name else UNKNOWN
+                return UNKNOWN if not value and ":-" in text else value
             case "command_substitution":
                 inner = text.strip().strip("$()`").strip()
                 if re.fullmatch(_MKTEMP, inner):

@@ -7,7 +7,7 @@ import msgspec
 
 from dsh.safety.rules.syntax import UNKNOWN
 
-_SHELLS = {"bash", "sh", "zsh", "dash", "ksh"}
+SHELLS = {"bash", "sh", "zsh", "dash", "ksh"}
 #: Each one's options that take a value, and how many other words come before the command.
 _WRAPPERS = {
     "builtin": ("", 0),
@@ -31,8 +31,12 @@ _WRAPPERS = {
     "xargs": ("-a -d -E -I -L -n -P -s --max-args --max-procs --delimiter --arg-file", 0),
 }
 #: These do more than start the command, so they need a rule of their own.
-_RUNNERS = {"npx": "", "bunx": "", "uv": "run", "poetry": "run", "pipenv": "run", "pnpm": "exec", "bundle": "exec"}
-_RUNNER_OPTIONS = {"-p", "--package", "--python", "--with", "--extra", "--group", "--project", "--directory"}
+_RUNNERS = {
+    **dict.fromkeys(("npx", "bunx"), ""),
+    **dict.fromkeys(("uv", "poetry", "pipenv", "conda"), "run"),
+    **dict.fromkeys(("npm", "pnpm", "bundle"), "exec"),
+}
+_RUNNER_OPTIONS = {"-n", "-p", "--package", "--python", "--with", "--extra", "--group", "--project", "--directory"}
 GIT_OPTIONS = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
 
 
@@ -53,7 +57,7 @@ def unwrap(words: Sequence[str], stdin: str | None, piped: list[str]) -> Inner:
     program, arguments = basename(words[0]), words[1:]
     if program in _WRAPPERS:
         return _wrapper(program, arguments, piped)
-    if program in _SHELLS:
+    if program in SHELLS:
         return _shell(arguments, stdin)
     if program == "eval":
         return Inner(script=" ".join(arguments), incidental=True)
@@ -65,7 +69,9 @@ def unwrap(words: Sequence[str], stdin: str | None, piped: list[str]) -> Inner:
         options, rest = leading_options(arguments, GIT_OPTIONS)
         kept = [word for option in options if option[0] not in ("-C", "--no-pager") for word in option if word]
         folders = [value for name, value in options if name in ("-C", "--work-tree")]
-        return Inner(folders=folders, words=[words[0], *kept, *rest])
+        each = rest[rest.index("foreach") + 1 :] if "submodule" in rest[:1] and "foreach" in rest else ()
+        script = " ".join(leading_options(each, ())[1]) or None
+        return Inner(script=script, folders=folders, words=[words[0], *kept, *rest])
     if program in _RUNNERS and (not _RUNNERS[program] or list(arguments[:1]) == [_RUNNERS[program]]):
         return Inner([leading_options(arguments[bool(_RUNNERS[program]) :], _RUNNER_OPTIONS)[1]])
     return Inner(incidental=program in ("true", "false", ":", "set", "exit"))
