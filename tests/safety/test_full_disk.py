@@ -41,6 +41,15 @@ def test_with_no_room_in_the_home_sessions_are_listed_and_later_go_on(cli, home,
     assert b"Remember the cellar." in cli.model.exchanges[-1].raw
 
 
+def test_with_no_room_in_the_home_a_session_can_be_deleted(cli, home, without_room):
+    cli("headless", cli.script(DONE))
+    (log,) = home.glob("sessions/*.jsonl")
+    cli("sessions", "pin", log.stem)
+    deleted = without_room(home, "sessions", "delete", log.stem)
+    assert (deleted.returncode, log.exists()) == (0, False), deleted.stderr
+    assert "left out of the totals" in deleted.stderr
+
+
 def test_with_no_room_in_the_workspace_a_file_stays_whole(cli, workspace, without_room):
     (workspace / "a").write_text(before := "one\n" * 3000)
     change = {"file_path": "a", "old_string": "one", "new_string": "three", "replace_all": True}

@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cordis import Context
+from cordis import Context, CordisError
+from cordis.errors import log
 from dsh.core.agent import Agent
 from dsh.core.commands import COMMANDS, Command
 from dsh.core.session import SESSIONS, STORE
@@ -64,7 +65,10 @@ class LogLibrary:
 
     async def delete(self, session_id: str) -> None:
         if usage := self._ctx.get(USAGE):
-            await usage.refresh()  # What the session spent still counts.
+            try:
+                await usage.refresh()  # What the session spent still counts.
+            except CordisError as error:  # On a full disk, deleting is the way out.
+                log.warning("what the session spent may be left out of the totals: %s", error)
         await asyncio.to_thread(lambda: self._catalogue.delete(session_id))
         self._ctx.notify(LIBRARY_CHANGED, session_id)
 
