@@ -12,7 +12,7 @@ from dsh.core.agent import Agent
 from dsh.core.tools import ToolError
 from dsh.features.subagents import Preset
 from dsh.launch import HOST
-from dsh.safety.sandbox import MODES, SANDBOX, inside
+from dsh.safety.sandbox import MODES, SANDBOX, Policy, inside
 from dsh.world.fs import FS
 from dsh.world.fs.access import Files
 from dsh.world.fs.project import look_for
@@ -33,8 +33,9 @@ def pick(presets: Mapping[str, Preset], name: str) -> Preset:
 async def find_presets(ctx: Context, agent: Agent) -> dict[str, Preset]:
     host = ctx[HOST]
     own = [Path(host.env.get("HOME", "/"), ".claude/agents"), host.home / "agents"]
-    files = await asyncio.to_thread(_read_own, own) if any(map(os.path.exists, own)) else {}
-    files |= {path: data async for path, data in _read_project(ctx, agent)}
+    policy = await ctx[SANDBOX].policy(agent)
+    files = await asyncio.to_thread(_read_own, own, policy) if any(map(os.path.exists, own)) else {}
+    files |= {path: data async for path, data in _read_project(Files(ctx[FS], policy))}
     presets = {}
     for path, data in files.items():
         if len(data) > _MAX_BYTES:
@@ -49,26 +50,36 @@ async def find_presets(ctx: Context, agent: Agent) -> dict[str, Preset]:
     return presets
 
 
-def _read_own(folders: list[Path]) -> dict[str, bytes]:
+def _read_own(folders: list[Path], policy: Policy) -> dict[str, bytes]:
     def start_of(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(_MAX_BYTES + 1)
 
-    paths = [path for folder in folders for path in sorted(folder.glob("*.md"))[:_MAX_FILES]]
+    def is_open(path: Path) -> bool:
+        """Our own home is hidden too, but a link out of its folder gets no such favour."""
+        target, folder = os.path.realpath(path), os.path.join(os.path.realpath(path.parents[1]), path.parent.name)
+        return _is_markdown(target) and (inside(target, [folder]) or not policy.hides(target))
+
+    paths = [path for folder in folders for path in sorted(folder.glob("*.md"))[:_MAX_FILES] if is_open(path)]
     return {str(path): start_of(path) for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)}
 
 
-async def _read_project(ctx: Context, agent: Agent) -> AsyncIterator[tuple[str, bytes]]:
-    files = Files(ctx[FS], await ctx[SANDBOX].policy(agent))
-    project = await look_for(ctx[FS], files.policy.workspace, _PROJECT_FOLDERS, files.policy.user_home)
+def _is_markdown(target: str) -> bool:
+    """A link may lead to a file such as `.env`."""
+    return target.lower().endswith(".md")
+
+
+async def _read_project(files: Files) -> AsyncIterator[tuple[str, bytes]]:
+    project = await look_for(files.fs, files.policy.workspace, _PROJECT_FOLDERS, files.policy.user_home)
     if not project.paths:
         return
-    for folder, entries in (await ctx[FS].glance(project.paths[::-1], [])).entries.items():  # The nearest wins.
+    for folder, entries in (await files.fs.glance(project.paths[::-1], [])).entries.items():  # The nearest wins.
         names = sorted(name for name in entries if name.endswith(".md")) if isinstance(entries, dict) else []
         for name in names[:_MAX_FILES]:
             try:
                 path = await files.resolve(f"{folder}/{name}")
-                if inside(path, [project.root]) and (loaded := await files.load(path, _MAX_BYTES + 1)):
+                is_open = inside(path, [project.root]) and _is_markdown(path)
+                if is_open and (loaded := await files.load(path, _MAX_BYTES + 1)):
                     yield f"{folder}/{name}", loaded.data
             except ToolError:  # A secret, or not a file: not a preset.
                 continue

@@ -5,6 +5,7 @@ Git runs outside the sandbox here, so hooks, the file monitor and filters are sw
 
 import os
 from contextlib import suppress
+from posixpath import basename, join
 
 from cordis import Context
 from dsh.core.agent import Agent
@@ -25,14 +26,15 @@ async def plan_worktree(ctx: Context, parent: Agent, name: str) -> Worktree:
     found = await _git(ctx, parent, "rev-parse", "--path-format=absolute", "--git-common-dir", "--verify", "HEAD")
     repository, base = found.rsplit("\n", 1)
     path = await ctx[FS].resolve(f"{repository}/dsh-worktrees/{name}")
-    (await ctx[SANDBOX].policy(parent)).check_write(path)
-    return Worktree(path, f"dsh/{name}", repository, base)
+    await _check_places(ctx, parent, tree := Worktree(path, f"dsh/{name}", repository, base))
+    return tree
 
 
 async def check_out(ctx: Context, parent: Agent, tree: Worktree) -> None:
     """Make the worktree, unless it is still there from the subagent's last turn."""
     if await ctx[FS].stat(tree.path):
         return
+    await _check_places(ctx, parent, tree)
     is_new = not await _git(ctx, parent, "branch", "--list", tree.branch, tree=tree)
     start = ["-b", tree.branch, tree.path, tree.base] if is_new else [tree.path, tree.branch]
     await _git(ctx, parent, "worktree", "add", "--quiet", *start, tree=tree)
@@ -41,7 +43,7 @@ async def check_out(ctx: Context, parent: Agent, tree: Worktree) -> None:
 
 async def put_away(ctx: Context, parent: Agent, tree: Worktree) -> str:
     """Remove the worktree unless it holds uncommitted work, and say where the work is."""
-    fs, record = ctx[FS], f"{tree.repository}/worktrees/{tree.path.rpartition('/')[2]}"
+    fs, record = ctx[FS], f"{tree.repository}/worktrees/{basename(tree.path)}"
     # Named outright: the subagent could have changed the worktree's own pointer.
     place = [f"--git-dir={record}", f"--work-tree={tree.path}"]
     with suppress(ToolError, OSError):
@@ -52,9 +54,17 @@ async def put_away(ctx: Context, parent: Agent, tree: Worktree) -> str:
             ctx[SANDBOX].survey_again(parent)
             if await _git(ctx, parent, "rev-parse", "--verify", f"refs/heads/{tree.branch}", tree=tree) != tree.base:
                 return f"[Its commits are on the branch {tree.branch}, for you to review and merge.]"
+            await _check_places(ctx, parent, tree)
             await _git(ctx, parent, "update-ref", "-d", f"refs/heads/{tree.branch}", tree.base, tree=tree)
             return "[It changed nothing in its worktree.]"
     return f"[Its worktree, which was on the branch {tree.branch}, is kept at {tree.path}: not all is committed.]"
+
+
+async def _check_places(ctx: Context, parent: Agent, tree: Worktree) -> None:
+    """Git follows any link that a command has left where it is about to write."""
+    policy, branch = await ctx[SANDBOX].policy(parent), f"refs/heads/{tree.branch}"
+    for place in (tree.path, f"worktrees/{basename(tree.path)}", branch, f"logs/{branch}"):
+        policy.check_write(await ctx[FS].resolve(join(tree.repository, place)))
 
 
 async def _git(ctx: Context, parent: Agent, *arguments: str, tree: Worktree | None = None) -> str:

@@ -14,6 +14,8 @@ inject = [HOST]
 
 
 _REMEDY = "Mend the file, or delete it and run `dsh login` again."
+#: What a tool puts where it cuts a long line, and how much of a key has to stand before it to be known for one.
+_CUT, _TELLING = "… [", 8
 
 
 class LocalCredentials:
@@ -54,9 +56,12 @@ class LocalCredentials:
 
     def mask(self, text: str) -> str:
         self._learn()
-        for secret, placeholder in self._masks.items():
-            if secret in text:
-                text = text.replace(secret, placeholder)
+        begun = [(secret, placeholder) for secret, placeholder in self._masks.items() if secret[:_TELLING] in text]
+        for secret, placeholder in begun:
+            text = text.replace(secret, placeholder)
+        for secret, placeholder in begun:
+            *cut, rest = text.split(_CUT)
+            text = _CUT.join([*(_without_start(secret, placeholder, part) for part in cut), rest])
         return text
 
     def _names(self) -> list[str]:
@@ -82,7 +87,15 @@ class LocalCredentials:
             placeholder = PLACEHOLDER.format("".join(c if c.isalnum() else "_" for c in name))
             in_json = secret.replace("\\", "\\\\").replace('"', '\\"').replace("\r", "\\r").replace("\n", "\\n")
             masks[secret] = masks[in_json] = placeholder
+            # Tools number lines, which takes a private key apart.
+            masks |= {line: placeholder for line in secret.splitlines() if re.fullmatch(r"[\w+/=]{24,}", line)}
         self._masks = dict(sorted(masks.items(), key=lambda mask: -len(mask[0])))
+
+
+def _without_start(secret: str, placeholder: str, text: str) -> str:
+    """`text`, less the start of `secret` that it may end in."""
+    start = text.rfind(secret[:_TELLING], -len(secret))
+    return text[:start] + placeholder if start >= 0 and secret.startswith(text[start:]) else text
 
 
 def _secrets(variables: Mapping[str, str]) -> list[tuple[str, str]]:

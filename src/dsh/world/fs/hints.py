@@ -47,4 +47,7 @@ def _excerpt(lines: list[str], wanted: list[str], start: int) -> str:
     differs = next((n for n in span[1:] if lines[n] != wanted[n - start]), span[0])
     first = max(differs - 2, span[0]) if lines[span[0]].endswith(wanted[span[0] - start]) else span[0]
     visible = str.maketrans({"\t": "→", " ": "·", "\xa0": "⍽", "\r": "␍"})
-    return "\n".join(f"{n + 1}: {lines[n][:_WIDTH].translate(visible)}" for n in range(first, span.stop)[:8])
+    return "\n".join(
+        f"{n + 1}: {lines[n][:_WIDTH].translate(visible)}" + "… [cut]" * (len(lines[n]) > _WIDTH)
+        for n in range(first, span.stop)[:8]
+    )
