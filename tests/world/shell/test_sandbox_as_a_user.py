@@ -1,4 +1,4 @@
-"""The sandbox's contract again, without root."""
+"""The parts of the sandbox's contract that depend on who runs it, again without root."""
 
 import os
 import subprocess
@@ -9,6 +9,17 @@ from pathlib import Path
 from dsh.testing.fixtures import require
 
 CONTRACT = Path(__file__).with_name("test_sandbox_contract.py")
+PARTS = [
+    "writes_stay_in_the_workspace",
+    "git_config_and_hooks_cannot_be_changed",
+    "a_folder_that_was_shut",
+    "secrets_are_unreadable",
+    "other_processes_keep",
+    "commands_have_our_identity",
+    "(closed_until_granted and loopback)",
+    "not_borrow_its_rights",
+    "a_terminal_runs",
+]
 
 if os.getuid() == 0:
 
@@ -24,6 +35,7 @@ if os.getuid() == 0:
         with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
             os.chown(scratch, 65534, 65534)
             argv += [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", f"--basetemp={scratch}/t", CONTRACT]
+            argv += ["-k", " or ".join(PARTS)]
             env = {"PATH": os.environ["PATH"], "HOME": scratch, "CI": "1"}
             run = subprocess.run(argv, cwd=project, env=env, text=True, capture_output=True)
         assert run.returncode == 0, run.stdout[-6000:] + run.stderr

@@ -1,4 +1,4 @@
-"""What each backend gives. As root, the last test runs all the others again as an ordinary user."""
+"""What each backend gives."""
 
 import asyncio
 import json
