@@ -8,6 +8,7 @@ from shell_rig import held, put
 
 from dsh.core.data import encode
 from dsh.core.tools import TOOLS
+from dsh.features.lsp.progress import Progress
 from dsh.testing.fixtures import require
 from dsh.testing.model import Step
 
@@ -102,3 +103,48 @@ async def test_a_server_is_confined_retried_once_and_ends_with_us(boot, workspac
 @pytest.mark.parametrize(("script", "cause"), [("echo no toolchain >&2; exit 1", "no toolchain"), ("yes", "protocol")])
 async def test_a_broken_server_is_explained(boot, script, cause):
     assert cause in await lsp(await boot(settings=wrapped(script)), "symbols")
+
+
+INDEXING = r"""
+import json, sys
+
+def send(**message):
+    body = json.dumps({"jsonrpc": "2.0", **message})
+    print(f"Content-Length: {len(body)}\r\n\r\n{body}", end="", flush=True)
+
+def progress(kind):
+    send(method="$/progress", params={"token": 1, "value": {"kind": kind}})
+
+answers = iter(["a part", "all"])
+while header := sys.stdin.buffer.readline():
+    message = json.loads(sys.stdin.buffer.read(int(header.split()[1]) + 2))
+    if message["method"] == "initialize":
+        send(id=message["id"], result={"capabilities": {}})
+        if message["params"]["capabilities"]["window"]["workDoneProgress"]:
+            progress("begin")
+    elif message["method"] == "textDocument/hover":
+        send(id=message["id"], result={"contents": next(answers)})
+"""
+
+
+async def test_an_answer_from_a_server_that_is_indexing_is_asked_for_again_and_marked(boot, workspace, monkeypatch):
+    monkeypatch.setattr("dsh.features.lsp.progress._PATIENCE", 0.05)
+    put(workspace / "server", INDEXING)
+    entry = {"command": [sys.executable, "server"], "extensions": [".py"]}
+    dsh = await boot(settings=json.dumps({"language_servers": {"mine": entry}}))
+    assert (await lsp(dsh, "hover", symbol="Box")).startswith("all\n[The server is still at work")
+
+
+async def test_work_is_waited_for_through_its_stages():
+    def tell(token, kind):
+        progress.heard("$/progress", {"token": token, "value": {"kind": kind}})
+
+    progress = Progress()
+    assert not await progress.wait()
+    progress.heard("window/workDoneProgress/create", {"token": "load"})
+    waiting = asyncio.create_task(progress.wait())
+    for token, kind in ("load", "begin"), ("load", "end"), ("index", "begin"), ("index", "end"):
+        await asyncio.sleep(0)
+        assert not waiting.done()
+        tell(token, kind)
+    assert (await waiting, progress.busy) == (True, False)

@@ -21,6 +21,8 @@ class ServerSettings(Options):
 
 _C = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp")
 _SCRIPT = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+#: Otherwise, until the project is loaded, a second server answers that knows only the open file.
+_WHOLE_PROJECT = {"tsserver": {"useSyntaxServer": "never"}}
 
 #: For each ending, the first that is installed is used.
 KNOWN = {
@@ -28,7 +30,7 @@ KNOWN = {
     "basedpyright": ServerSettings(("basedpyright-langserver", "--stdio"), (".py", ".pyi")),
     "pyright": ServerSettings(("pyright-langserver", "--stdio"), (".py", ".pyi")),
     "pylsp": ServerSettings(("pylsp",), (".py", ".pyi")),
-    "typescript": ServerSettings(("typescript-language-server", "--stdio"), _SCRIPT),
+    "typescript": ServerSettings(("typescript-language-server", "--stdio"), _SCRIPT, _WHOLE_PROJECT),
     "gopls": ServerSettings(("gopls",), (".go",)),
     "rust-analyzer": ServerSettings(("rust-analyzer",), (".rs",)),
     "clangd": ServerSettings(("clangd",), _C),

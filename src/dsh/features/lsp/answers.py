@@ -28,7 +28,7 @@ async def source(files: Files, path: str) -> str:
 
 
 async def ask(server: Server, files: Files, action: Action, path: str, line: int | None, symbol: str) -> str:
-    text, request = await source(files, path), server.connection.request
+    text, request = await source(files, path), server.request
     async with server.opened(path, text) as document:
         if action == "diagnostics":
             found = sorted(await server.diagnostics(document), key=lambda each: (each.get("severity", 1), _line(each)))

@@ -41,7 +41,7 @@ class Connection:
         try:
             await self._read()
             await asyncio.wait([complaints], timeout=0.2)
-        except (ValueError, msgspec.MsgspecError, OSError) as error:
+        except (ValueError, LookupError, TypeError, msgspec.MsgspecError, OSError) as error:
             self._misbehaviour = f"it sent something that is not the protocol: {error}"
         finally:
             self.dead = True
@@ -100,9 +100,9 @@ class Connection:
         if "method" not in message:
             if (answer := self._waiting.get(message.get("id", 0))) and not answer.done():
                 answer.set_result(message)
-        elif "id" not in message:
-            self._heard(message["method"], message.get("params"))
-        else:
+            return
+        self._heard(message["method"], message.get("params"))
+        if "id" in message:
             # We hold no settings for it, and make no edits.
             wanted = message["params"]["items"] if message["method"] == "workspace/configuration" else None
             await self._send({"id": message["id"], "result": wanted and [None] * len(wanted)})

@@ -48,7 +48,10 @@ class Desk:
             server = await self._server(call, settings, files)
             async with asyncio.timeout(_PATIENCE):
                 await server.catch_up()
-                return await ask(server, files, action, path, line, symbol)
+                answer = await ask(server, files, action, path, line, symbol)
+            return (
+                answer + "\n[The server is still at work on the project, so there may be more.]" * server.progress.busy
+            )
 
         try:
             async with self._lock:

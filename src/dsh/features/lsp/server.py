@@ -15,6 +15,7 @@ from dsh.core.data import Json
 from dsh.core.tools import Call, ToolError
 from dsh.features.lsp import ServerSettings
 from dsh.features.lsp.connection import Connection
+from dsh.features.lsp.progress import Progress
 from dsh.safety.sandbox import Policy
 from dsh.world.fs import FS, Stat
 from dsh.world.search import SEARCH, Scope
@@ -32,6 +33,7 @@ _CAPABILITIES = {
         "publishDiagnostics": {"versionSupport": True},
         "diagnostic": {},
     },
+    "window": {"workDoneProgress": True},
     "workspace": {"didChangeWatchedFiles": {"dynamicRegistration": True}},
 }
 _CREATED, _CHANGED, _DELETED = 1, 2, 3
@@ -52,6 +54,7 @@ class Server:
         self.policy = policy
         self.connection = Connection(basename(settings.command[0]), running.process, self._heard)
         self.capabilities: Json = {}
+        self.progress = Progress()
         #: Files may have changed in ways that it has not been told of.
         self.behind = False
         self._ctx, self._settings = ctx, settings
@@ -60,6 +63,7 @@ class Server:
         self._pushed: asyncio.Queue[list[Json]] = asyncio.Queue()
         self._files: dict[str, str] = {}
         self._serving = ctx.spawn(self.connection.serve(), f"language server {self.connection.name}")
+        self._serving.add_done_callback(lambda _: self.progress.abandon())
 
     async def initialize(self) -> None:
         root = self.policy.workspace
@@ -104,9 +108,14 @@ class Server:
                 async with asyncio.timeout(1):
                     await self.connection.notify("textDocument/didClose", {"textDocument": document})
 
+    async def request(self, method: str, params: Json) -> Any:
+        """Work that opening a file sets off is known only once the server has answered."""
+        answer = await self.connection.request(method, params)
+        return await self.connection.request(method, params) if await self.progress.wait() else answer
+
     async def diagnostics(self, document: Json) -> list[Json]:
         if self.capabilities.get("diagnosticProvider") is not None:
-            return list((await self.connection.request("textDocument/diagnostic", document))["items"])
+            return list((await self.request("textDocument/diagnostic", document))["items"])
         found: list[Json] | None = None
         with suppress(TimeoutError):
             async with asyncio.timeout(_PUSH_WAIT):
@@ -117,6 +126,7 @@ class Server:
         return found
 
     def _heard(self, method: str, params: Any) -> None:
+        self.progress.heard(method, params)
         path, version = self._open
         is_ours = method == "textDocument/publishDiagnostics" and path_of(params["uri"]) == path
         if is_ours and params.get("version") in (None, version):
