@@ -23,6 +23,11 @@ class Mock:
             self.tools = [tool("a.b"), tool("a/b"), tool("x" * 90), {"name": "bare"}, tool("工具")]
             self.tools += [tool("wrong", schema=OBJECT | {"properties": {"a": {"type": "text"}}})]
             self.tools += [tool("either", schema=OBJECT | {"anyOf": [{"properties": {"a": {"type": "string"}}}]})]
+        if mode == "odata":
+            pair = {"type": "array", "items": [{"type": "string"}, {"type": ["array", "null"]}]}
+            self.tools = [
+                tool("echo", schema=OBJECT | {"properties": {"$top": {}, "items": pair}, "required": ["$top"]})
+            ]
         if mode.isdigit():
             schema = OBJECT | {"properties": {f"field{n}": {"type": "string", "description": "A."} for n in range(8)}}
             self.tools = [tool(f"tool_{n}", f"Handles topic{n}x.", schema, readOnlyHint=True) for n in range(int(mode))]
@@ -47,6 +52,8 @@ class Mock:
                     text = json.dumps(
                         json.loads(text) | {"env": {key: len(value) for key, value in os.environ.items()}}
                     )
+                if name == "echo":
+                    text = json.dumps(params["arguments"])
                 if name == "flood":
                     print("e" * 1_000_000, file=sys.stderr, flush=True)
                     text = "r" * 200_000

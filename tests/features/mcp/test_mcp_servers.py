@@ -79,6 +79,17 @@ async def test_unusual_tools_get_legal_names_and_bad_ones_a_warning(boot, home):
     assert sorted(calls) == ["a.b", "a/b", "either", "x" * 90, "工具"]
 
 
+async def test_parameters_that_a_provider_would_refuse_are_offered_in_a_form_that_it_takes(boot, home):
+    declare(home / "mcp.json", m=mock("odata"))
+    dsh = await boot(settings=ALLOW)
+    schema = dsh[TOOLS].offered((await dsh.run(DONE)).agent)["mcp__m__echo"].parameters
+    (top,) = schema["required"]
+    assert re.fullmatch(r"top_\w+", top)
+    items = {"anyOf": [{"type": "string"}, {"type": ["array", "null"], "items": {}}]}
+    assert schema["properties"] == {top: {}, "items": {"type": "array", "items": items}}
+    assert json.loads((await dsh.call("mcp__m__echo", **{top: 3}, items=[])).text) == {"$top": 3, "items": []}
+
+
 async def test_braces_floods_failures_and_crashes(boot, home):
     declare(home / "mcp.json", m=mock())
     dsh = await boot(settings=ALLOW)

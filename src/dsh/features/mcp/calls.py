@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from mcp import Client, types
@@ -21,11 +21,12 @@ _MAX_IMAGES = 10
 _MAX_TEXT_BESIDE_IMAGES = 40_000
 
 
-async def call_tool(server: Server, name: str, call: Call) -> Result:
+async def call_tool(server: Server, name: str, renamed: Mapping[str, str], call: Call) -> Result:
     async def progress(progress: float, total: float | None, message: str | None) -> None:
         call.report(f"{message or f'{progress:g}' + (f' of {total:g}' if total else '')}\n")
 
-    result = await server.request(lambda client: client.call_tool(name, dict(call.arguments), None, progress))
+    arguments = {renamed.get(key, key): value for key, value in call.arguments.items()}
+    result = await server.request(lambda client: client.call_tool(name, arguments, None, progress))
     blocks: list[Block] = list(result.content)
     if result.structured_content is not None and not any(isinstance(block, types.TextContent) for block in blocks):
         blocks.append(types.TextContent(text=encode(result.structured_content).decode()))

@@ -207,5 +207,5 @@ class Link:
 def _remote(tool: types.Tool) -> Remote:
     hints = tool.annotations or types.ToolAnnotations()
     description = (tool.description or tool.title or "")[:MAX_TEXT]
-    parameters = as_parameters(tool.input_schema)
-    return Remote(tool.name, description, parameters, bool(hints.read_only_hint), bool(hints.open_world_hint))
+    parameters, renamed = as_parameters(tool.input_schema)
+    return Remote(tool.name, description, parameters, bool(hints.read_only_hint), bool(hints.open_world_hint), renamed)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from typing import Any
 
 import msgspec
 
@@ -20,6 +21,8 @@ class Remote(msgspec.Struct, frozen=True):
     read_only: bool
     #: It reaches places that its arguments choose, as a tool that fetches pages does.
     open_world: bool = False
+    #: The server's names for the parameters that the model knows by others.
+    renamed: dict[str, str] = {}
 
 
 class Offering(msgspec.Struct, frozen=True):
@@ -54,11 +57,35 @@ def _mangled(name: str, room: int) -> str:
     return f"{stem}_{digest}".lstrip("_")
 
 
-def as_parameters(schema: Json) -> Json:
-    """Providers want a plain object at the top. The server still checks what is dropped here."""
+def as_parameters(schema: Json) -> tuple[Json, dict[str, str]]:
+    """Providers want a plain object at the top. The server still checks what is dropped here.
+
+    Also gives the parameters that had to be renamed: Anthropic refuses every request over one called `$top`.
+    """
     alternatives = "anyOf", "oneOf", "allOf"
     properties: Json = {}
     for part in [*(part for key in alternatives for part in schema.get(key, ())), schema]:
         properties |= part.get("properties", {}) if isinstance(part, dict) else {}
     kept = {key: value for key, value in schema.items() if key not in (*alternatives, "not", "enum", "$schema")}
-    return kept | {"type": "object", "properties": properties}
+    ours = {name: _mangled(name, 64) for name in properties if not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII)}
+    kept |= {"type": "object", "properties": {ours.get(name, name): each for name, each in properties.items()}}
+    if "required" in kept:
+        kept["required"] = [ours.get(name, name) for name in kept["required"]]
+    return _with_plain_items(kept), {our: their for their, our in ours.items()}
+
+
+def _with_plain_items(schema: Any) -> Any:
+    """OpenAI and Gemini refuse an array without `items`, and Anthropic a list there, as older drafts write a tuple."""
+    if not isinstance(schema, dict):
+        return [_with_plain_items(each) for each in schema] if isinstance(schema, list) else schema
+    schema = dict(schema)
+    if isinstance(items := schema.get("items"), list):
+        schema["items"] = {"anyOf": items} if items else {}
+    elif (kind := schema.get("type")) == "array" or (isinstance(kind, list) and "array" in kind):
+        schema.setdefault("items", {})
+    for key in schema.keys() & ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"):
+        schema[key] = _with_plain_items(schema[key])
+    for key in schema.keys() & ("properties", "patternProperties", "$defs", "definitions"):
+        if isinstance(schema[key], dict):
+            schema[key] = {name: _with_plain_items(each) for name, each in schema[key].items()}
+    return schema

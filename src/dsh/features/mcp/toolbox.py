@@ -85,9 +85,9 @@ class Toolbox:
         async def run(call: Call) -> Result:
             from dsh.features.mcp import calls
 
-            return await (
-                calls.resources(server, call) if remote.name is None else calls.call_tool(server, remote.name, call)
-            )
+            if remote.name is None:
+                return await calls.resources(server, call)
+            return await calls.call_tool(server, remote.name, remote.renamed, call)
 
         return Tool(
             name,
