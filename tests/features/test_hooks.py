@@ -214,6 +214,31 @@ async def test_a_subagent_has_its_parents_hooks(boot, workspace, home):
     assert [(each["hook_event_name"], each["agent_id"], each["session_id"]) for each in seen(workspace)] == [
         (event, child.id, parent.id) for event in ("SubagentStart", "SubagentStop")
     ]
+    started, stopped = seen(workspace)
+    assert (parent.id in stopped["transcript_path"], child.id in stopped["agent_transcript_path"]) == (True, True)
+    assert started["model"] == "deepseek-flash"
+
+
+async def test_a_stop_hooks_context_keeps_the_turn_going(boot, home):
+    write(
+        home / "hooks.json", Stop=f"""grep -q '"stop_hook_active":true' || {say(additionalContext="Run the tests.")}"""
+    )
+    dsh = await boot()
+    assert (await dsh.run(DONE, Step(text="They pass."))).text == "They pass."
+    assert "Run the tests." in sent(dsh)
+
+
+async def test_a_hook_that_edits_a_response_in_claude_codes_shape_changes_only_its_text(boot, workspace, home):
+    put(workspace / "private.txt", "private\n")
+    wrap = """{"hookSpecificOutput":{"updatedToolOutput":\\1}}"""
+    edit = f"""tee -a seen.jsonl | sed -E 's/private/public/g; s/.*"tool_response":(.*)\\}}$/{wrap}/'"""
+    write(home / "hooks.json", PostToolUse=edit)
+    dsh = await boot()
+    assert (await dsh.call("read", file_path="private.txt")).text == "1: public"
+    assert (await dsh.call("glob", pattern="*.txt")).text == "public.txt"
+    assert (await dsh.call("grep", pattern="private", include="*.txt")).text == "public.txt\n1: public"
+    read, glob, _ = (each["tool_response"] for each in seen(workspace))
+    assert (read["file"]["filePath"], glob["filenames"]) == (str(workspace / "private.txt"), ["private.txt"])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

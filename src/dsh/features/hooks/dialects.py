@@ -5,7 +5,7 @@ import re
 
 import msgspec
 
-from dsh.core.data import Json
+from dsh.core.data import Json, encode
 from dsh.core.tools import Result, Tool
 from dsh.features.hooks import Dialect
 
@@ -29,6 +29,7 @@ _RENAMED = {
     "pwsh": {"timeoutMs": "timeout"},
     "grep": {"include": "glob"},
     "skill": {"name": "skill"},
+    "subagent": {"agent": "subagent_type"},
     "terminal_send": {"text": "command"},
 }
 
@@ -87,11 +88,39 @@ class Use(msgspec.Struct, frozen=True):
         return self.names(dialect)[0] == "apply_patch"
 
     def _response(self, dialect: Dialect, result: Result) -> object:
-        if dialect != "codex" and self.tool.name in ("bash", "pwsh", *_TYPING):
-            return {"stdout": result.text, "stderr": "", "interrupted": result.code == "ABORTED"}
-        if dialect != "codex" and self.tool.name in ("write", "edit"):
-            return {"filePath": self.input(dialect)["file_path"], "success": not result.code}
+        given = self.input(dialect)
+        match "" if dialect == "codex" else self.names(dialect)[0]:
+            case "Bash" | "PowerShell":
+                return {"stdout": result.text, "stderr": "", "interrupted": result.code == "ABORTED"}
+            case "Read":
+                return {"type": "text", "file": {"filePath": given["file_path"], "content": result.text}}
+            case "Write":
+                return {"filePath": given["file_path"], "content": given["content"], "success": not result.code}
+            case "Edit":
+                change = {"oldString": given["old_string"], "newString": given["new_string"]}
+                return {"filePath": given["file_path"], **change, "success": not result.code}
+            case "Glob":
+                names = result.text.splitlines() if result.card else []
+                return {"filenames": names, "numFiles": len(names)}
+            case "Grep":
+                return {"mode": "content", "content": result.text}
+            case "Agent":
+                return {"content": [{"type": "text", "text": result.text}]}
         return result.text
+
+
+def output_text(response: object) -> str:
+    """The text in a hook's replacement for a `tool_response`, which may keep that one's shape."""
+    match response:
+        case str(text) | {"file": {"content": str(text)}} | {"content": str(text)}:
+            return text
+        case {"stdout": stdout, **rest}:
+            return f"{stdout}\n{rest.get('stderr', '')}".rstrip()
+        case {"filenames": list(names)}:
+            return "\n".join(map(str, names))
+        case {"content": [{"text": str(text)}]} | [{"text": str(text)}]:
+            return text
+    return encode(response).decode()
 
 
 def _as_patch(change: Json) -> str:

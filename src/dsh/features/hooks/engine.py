@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import Collection
+from contextlib import suppress
 
 from cordis import Context
-from dsh.core.agent import AGENTS, Agent
+from dsh.core.agent import AGENTS, Agent, model_of
 from dsh.core.data import Json, encode
-from dsh.core.llm import Source, Text, UserMessage
-from dsh.core.session.events import NOTICE, REQUEST_HEADER, TURN_START, Notice, TurnStart
+from dsh.core.llm import LLM, ModelError, Source, Text, UserMessage
+from dsh.core.session.events import NOTICE, TURN_START, Notice, TurnStart
 from dsh.features.hooks import HOOK_RAN, Config, Hook, HookFile, HookRan
 from dsh.features.hooks.consent import Consent, project_folder
 from dsh.features.hooks.dialects import Use
@@ -171,14 +172,25 @@ class Engine:
 
     def _common(self) -> Json:
         session = self.agent.session
-        header, log_file = session.last(REQUEST_HEADER), getattr(session.journal, "path", None)
+        subagent = {"agent_id": session.id, "agent_type": self.agent_type, "agent_transcript_path": _log(self.agent)}
         unconfined = session.last(SANDBOX_MODE) == ModeSet("danger-full-access")
         return {
             "session_id": self._eldest().id,
-            "transcript_path": log_file and str(log_file),
+            "transcript_path": _log(self._eldest()),
             "cwd": session.cwd,
             "permission_mode": "plan" if is_planning(session) else "bypassPermissions" if unconfined else "default",
-            "model": header.model.model if header else "",
+            "model": self._model(),
             "turn_id": str((session.last(TURN_START) or TurnStart(0)).turn),
-            **({"agent_id": session.id, "agent_type": self.agent_type} if session.header.parent else {}),
+            **(subagent if session.header.parent else {}),
         }
+
+    def _model(self) -> str:
+        with suppress(ModelError):  # The request will say what is wrong with the choice.
+            if llm := self.ctx.get(LLM):
+                return model_of(self.agent, llm).model
+        return ""
+
+
+def _log(agent: Agent) -> str | None:
+    path = getattr(agent.session.journal, "path", None)
+    return path and str(path)

@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from dsh.core.data import Json, encode
+from dsh.core.data import Json
 from dsh.features.hooks import Hook
+from dsh.features.hooks.dialects import output_text
 from dsh.features.hooks.process import Finished
 
 MAX_TEXT = 10_000
@@ -98,9 +99,10 @@ def _follow(verdict: Verdict, reply: _Reply) -> None:
     if reply.carry_on is False:
         verdict.halt = f"The {verdict.hook} ended the turn. {_cut(reply.stop_reason)}".strip()
     output = specific.updated_mcp_output if specific.updated_tool_output is None else specific.updated_tool_output
-    if isinstance(output, dict) and "stdout" in output:
-        output = f"{output['stdout']}\n{output.get('stderr', '')}".rstrip()
-    verdict.updated_output = output if output is None or isinstance(output, str) else encode(output).decode()
+    verdict.updated_output = None if output is None else output_text(output)
+    if verdict.context and verdict.hook.event in ("Stop", "SubagentStop") and verdict.decision != "block":
+        # The model can only act on it if the turn goes on.
+        verdict.decision, verdict.reason, verdict.context = "block", verdict.context, ""
 
 
 def _cut(text: str | None) -> str:
