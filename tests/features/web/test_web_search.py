@@ -27,9 +27,9 @@ SHAPES = {
         {"results": [HIT | {"highlights": ["Excerpt"]}]},
     ),
     "brave": (
-        ("GET", "/res/v1/web/search", {"q": "a b", "count": "6"}),
+        ("GET", "/res/v1/web/search", {"q": "a b", "count": "6", "text_decorations": "false"}),
         ("x-subscription-token", KEY),
-        {"web": {"results": [HIT | {"description": "Excerpt"}]}},
+        {"web": {"results": [HIT | {"description": "Exc&#x65;rpt"}]}},
     ),
     "tavily": (
         ("POST", "/search", {"query": "a b", "max_results": 6}),
@@ -59,6 +59,15 @@ async def test_each_engine(boot, serve, dsh_env, engine):
     result = await dsh.call("web_search", queries=["a  b", "a b"])
     assert result.text == "# a b\n\nTitle\nhttps://example.com/a\nExcerpt"
     assert got == [(expected, value)]
+
+
+async def test_blocked_engines_behind_searxng_do_not_pass_for_an_empty_web(boot, serve):
+    async def handle(request):
+        return web.json_response({"results": [], "unresponsive_engines": [["duckduckgo", "CAPTCHA"]]})
+
+    dsh = await boot(settings=f"search: {{engine: searxng, baseUrl: 'http://127.0.0.1:{await serve(handle)}'}}")
+    result = await dsh.call("web_search", queries=["a"])
+    assert (bool(result.code), "duckduckgo: CAPTCHA" in result.text) == (True, True)
 
 
 async def test_failures_retries_and_cost(boot, serve):

@@ -28,7 +28,7 @@ class Hit(msgspec.Struct, frozen=True):
 class Engine(msgspec.Struct, frozen=True):
     #: Gets the words, the number of results wanted, and the key.
     ask: Callable[[str, int, str], Query]
-    #: Gets the reply's JSON.
+    #: Gets the reply's JSON. Raises `ToolError` for a failure that it tells of.
     read: Callable[[Json], list[Hit]]
     base_url: str = ""
     #: The credential that it needs.

@@ -1,8 +1,10 @@
 """The search engines that come with dsh."""
 
+import html
 from collections.abc import Iterable
 
 from dsh.core.data import Json
+from dsh.core.tools import ToolError
 from dsh.features.web import Engine, Hit, Query
 
 
@@ -16,6 +18,18 @@ def _hits(results: Iterable[Json], *text_fields: str, date: str) -> list[Hit]:
         for result in results
         if result.get("url")
     ]
+
+
+def _read_brave(reply: Json) -> list[Hit]:
+    hits = _hits((reply.get("web") or {}).get("results", []), "description", date="page_age")
+    return [Hit(hit.url, html.unescape(hit.title), html.unescape(hit.text), hit.date) for hit in hits]
+
+
+def _read_searxng(reply: Json) -> list[Hit]:
+    if not reply["results"] and (silent := reply.get("unresponsive_engines")):
+        causes = ", ".join(": ".join(map(str, each)) for each in silent)
+        raise ToolError(f"searxng found nothing, and some of its engines did not answer ({causes[:300]}).")
+    return _hits(reply["results"], "content", date="publishedDate")
 
 
 def _bearer(key: str) -> dict[str, str]:
@@ -49,9 +63,11 @@ ENGINES = {
     ),
     "brave": Engine(
         lambda words, count, key: Query(
-            "/res/v1/web/search", {"x-subscription-token": key}, {"q": words, "count": str(count)}
+            "/res/v1/web/search",
+            {"x-subscription-token": key},
+            {"q": words, "count": str(count), "text_decorations": "false"},
         ),
-        lambda reply: _hits(reply.get("web", {}).get("results", []), "description", date="page_age"),
+        _read_brave,
         "https://api.search.brave.com",
         "BRAVE_API_KEY",
     ),
@@ -63,6 +79,6 @@ ENGINES = {
     ),
     "searxng": Engine(
         lambda words, count, key: Query("/search", params={"q": words, "format": "json"}),
-        lambda reply: _hits(reply["results"], "content", date="publishedDate"),
+        _read_searxng,
     ),
 }

@@ -37,6 +37,8 @@ async def search(
             call.agent.session.append(USAGE_SPENT, Spent("search", engine.provider or name, "search", cost=engine.cost))
         try:
             return engine.read(msgspec.json.decode(response.body))[:count]
+        except ToolError as error:
+            return str(error)
         except (msgspec.DecodeError, LookupError, TypeError, AttributeError):
             return f"{name} answered with something other than search results."
 
