@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from dsh.core.data import Json
-from dsh.core.ui import Card, DiffCard, ListCard, TerminalCard, TextCard, plain, printable
+from dsh.core.ui import Card, DiffCard, ListCard, TextCard, plain, printable
 from dsh.core.ui.transcript import CallItem
 
 #: Characters of a call's output that a client gets.
@@ -52,7 +52,7 @@ def describe_call(item: CallItem, cwd: str) -> Json:
         "toolCallId": item.call.id,
         "title": subject if view.kind == "execute" and subject else f"{item.call.name} {subject}".strip(),
         "kind": view.kind,
-        "status": "failed" if isinstance(card, TerminalCard) and card.exit_code else _STATUS[item.status],
+        "status": "failed" if item.failed else _STATUS[item.status],
         "locations": [{"path": posixpath.join(cwd, path), **line} for path in view.paths],
     }
     if item.status == "completed" and isinstance(card, DiffCard | TextCard | ListCard):

@@ -69,8 +69,7 @@ def _output(output: Output) -> RenderableType:
 
 
 def _call(item: CallItem) -> RenderableType | None:
-    shown = item.result.card if item.result else None
-    failed = item.status == "error" or (isinstance(shown, TerminalCard) and shown.exit_code != 0)
+    shown, failed = item.card, item.failed
     if item.view.kind == "think" and item.call.name in ("ask_user_question", "exit_plan_mode") and not failed:
         return None  # The question and its answer have been shown.
     mark = ("✗ ", "red") if failed else ("✓ ", "green")

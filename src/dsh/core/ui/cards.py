@@ -20,7 +20,10 @@ class TerminalCard(Data, tag="terminal"):
     """A command. In a result, its output is the result's text."""
 
     command: str
+    #: In a result, absent if the command was killed.
     exit_code: int | None = None
+    #: It was typed into a terminal that stays open, so there is no exit code to judge it by.
+    interactive: bool = False
 
 
 class ListCard(Data, tag="list"):

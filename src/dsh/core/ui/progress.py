@@ -88,8 +88,7 @@ class Progress:
         self._remark = ""
 
     def _show_call(self, item: CallItem) -> None:
-        card = item.result.card if item.result else None
-        failed = item.status == "error" or (isinstance(card, TerminalCard) and card.exit_code != 0)
+        card, failed = item.card, item.failed
         subject = item.view.subject.replace("\n", " ⏎ ")[:MAX_WIDTH]
         self.line(f"{'✗' if failed else '✓'} {item.call.name} {subject}", "red" if failed else "cyan")
         if isinstance(card, DiffCard):

@@ -10,7 +10,7 @@ from dsh.core.questions import QUESTION_ANSWERED, QUESTION_ASKED, Asked, Respons
 from dsh.core.session import Event
 from dsh.core.session import events as log
 from dsh.core.session.events import EndReason, Retry, ToolAnswered
-from dsh.core.ui.cards import CallView
+from dsh.core.ui.cards import CallView, Card, TerminalCard
 from dsh.safety.approval import APPROVAL_ASKED, APPROVAL_DECIDED, Answer, Question
 
 
@@ -47,6 +47,17 @@ class CallItem(Item, eq=False):
         if self.result:
             return "error" if self.result.code else "completed"
         return "waiting" if self.question and not self.answer else "running"
+
+    @property
+    def card(self) -> Card | None:
+        return self.result.card if self.result else None
+
+    @property
+    def failed(self) -> bool:
+        """As people see it: to the model, a command that exits with 1 is a result like any other."""
+        if isinstance(card := self.card, TerminalCard) and not card.interactive and card.exit_code != 0:
+            return True
+        return self.status == "error"
 
     @property
     def output(self) -> str:

@@ -11,7 +11,7 @@ import msgspec
 from dsh.core.llm import Image, text_of
 from dsh.core.session import Journal, Store
 from dsh.core.session.events import Notice
-from dsh.core.ui import DiffCard, TerminalCard, plain, printable
+from dsh.core.ui import DiffCard, plain, printable
 from dsh.core.ui import transcript as fold
 from dsh.features.library import Entry, Format
 
@@ -88,10 +88,9 @@ def _block(item: fold.Item) -> Block | None:
 
 def _call(item: fold.CallItem) -> Block:
     card, content = (item.result.card, item.result.message.content) if item.result else (None, [])
-    failed = item.status == "error" or (isinstance(card, TerminalCard) and card.exit_code != 0)
     part = Part(card.diff, is_diff=True) if isinstance(card, DiffCard) else Part(item.output)
     images = [block for block in content if isinstance(block, Image)]
-    return Block("call", item.view.subject, item.call.name, failed, parts=[part] * bool(part.text), images=images)
+    return Block("call", item.view.subject, item.call.name, item.failed, parts=[part] * bool(part.text), images=images)
 
 
 def _markdown(blocks: list[Block]) -> Iterator[str]:

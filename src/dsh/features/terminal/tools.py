@@ -31,7 +31,8 @@ async def terminal_open(
     """Start a lasting bash terminal, for a REPL, debugger or prompt. Adds tools to drive it."""
     terminal = await call.ctx[TERMINALS].open(call, sandbox_permissions, justification)
     try:
-        return Result.of(await terminal.send(call, command and command + "\n"), TerminalCard(command))
+        output = await terminal.send(call, command and command + "\n")
+        return Result.of(output, TerminalCard(command, interactive=True))
     except ToolError:
         await terminal.close()
         raise
@@ -42,7 +43,8 @@ async def terminal_send(call: Call, id: str, text: str = "", enter: bool = True,
     """Type, and wait for a prompt. To only wait, set enter false."""
     keys = text.removesuffix("\n") + "\n" if enter else text
     seconds = min(timeout_ms / 1000, _MAX_SECONDS) if timeout_ms > 0 else None
-    return Result.of(await call.ctx[TERMINALS].get(call.agent, id).send(call, keys, seconds), TerminalCard(text))
+    output = await call.ctx[TERMINALS].get(call.agent, id).send(call, keys, seconds)
+    return Result.of(output, TerminalCard(text, interactive=True))
 
 
 @tool(read_only=True, spill=False, when=_has_opened)
