@@ -1,7 +1,8 @@
 """Timers that stop with their owner. All times are in seconds."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import ParamSpec
 
@@ -100,20 +101,22 @@ def throttle(
 
 async def sleep(owner: Context, delay: float) -> None:
     """`asyncio.sleep`, but raises `CordisError` if the owner unloads first."""
+    async with aclosing(ticks(owner, delay)) as each:
+        await anext(each)
+
+
+async def ticks(owner: Context, period: float) -> AsyncGenerator[None, None]:
+    """Yield every `period`; raises as `sleep` does."""
     unloaded = asyncio.Event()
+    # One effect for all the ticks: an owner that has begun to unload can register no more.
     effect = owner.defer(unloaded.set, "sleep")
     try:
-        async with asyncio.timeout(delay):
-            await unloaded.wait()
-    except TimeoutError:
-        return
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(period):
+                    await unloaded.wait()
+            if unloaded.is_set():
+                raise CordisError(f"plugin {owner.fiber.name} was unloaded")
+            yield
     finally:
         effect.forget()
-    raise CordisError(f"plugin {owner.fiber.name} was unloaded")
-
-
-async def ticks(owner: Context, period: float) -> AsyncIterator[None]:
-    """Yield every `period`; raises as `sleep` does."""
-    while True:
-        await sleep(owner, period)
-        yield

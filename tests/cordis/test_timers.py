@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from cordis import CordisError, Plugin, timers
+from cordis import CordisError, Key, Plugin, timers
 
 
 @pytest.fixture
@@ -84,6 +84,24 @@ async def test_a_pending_sleep_or_tick_raises_on_unload(owner, advance):
     await owner.fiber.dispose()
     assert [(type(error), str(error)) for error in await waits] == [(CordisError, "plugin owner was unloaded")] * 2
     assert ticks.qsize() == 2
+
+
+async def test_a_task_may_tick_while_its_owner_waits_for_a_dependent_to_unload(root, owner, advance, caplog):
+    key, release = Key[int]("number"), asyncio.Event()
+    owner.provide(key, 1)
+    await root.plugin(Plugin(lambda ctx: release.wait, "slow to stop", [key]))
+
+    async def tick():
+        async for _ in timers.ticks(owner, 0.1):
+            pass
+
+    task = owner.spawn(tick())
+    await advance(0.05)
+    unloading = owner.fiber.dispose()
+    await advance(0.25)
+    release.set()
+    await unloading
+    assert (task.cancelled(), caplog.text) == (True, "")
 
 
 async def test_spawned_tasks_are_cancelled_and_awaited(owner):
