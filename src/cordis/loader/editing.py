@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from filelock import FileLock
 from ruamel.yaml import YAML
 
 from cordis.errors import ConfigError, describe
+from cordis.files import write_whole
 from cordis.loader.documents import Document
 from cordis.loader.tree import RowChange
 
@@ -31,7 +31,7 @@ def edit(path: Path, change: Callable[[Any], Any], check: Callable[[Document], o
             old = path.read_bytes() if path.exists() else b""
             new = _changed(Document(path, old), change)
             check(Document(path, new))
-            _replace(path, new)
+            write_whole(path, [new], keep_mode=True)
     except OSError as error:
         raise ConfigError(f"{path}: cannot be written: {error.strerror}.") from None
 
@@ -98,17 +98,3 @@ def _rewriting(path: Path) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(describe(error).split())
         raise ConfigError(f"{path}: cannot be rewritten, so make the change by hand. {cause}") from None
-
-
-def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            draft.chmod(path.stat().st_mode & 0o777)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

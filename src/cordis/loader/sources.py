@@ -14,6 +14,7 @@ from types import CodeType, ModuleType
 import msgspec
 
 from cordis.errors import CordisError
+from cordis.files import read_if_possible
 
 _numbers = itertools.count(1)
 
@@ -115,13 +116,6 @@ class _FromSource(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         return self._compile(fullname, Path(self.path))
-
-
-def read_if_possible(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except OSError:
-        return None
 
 
 def _depends(name: str, source: _Source, others: set[str]) -> bool:

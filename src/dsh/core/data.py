@@ -1,8 +1,6 @@
 """The base of everything that is stored in the log or sent as JSON."""
 
 import os
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, dataclass_transform
 
 import msgspec
@@ -41,16 +39,3 @@ def encode(value: object) -> bytes:
     for separator in "\u0085\u2028\u2029":
         raw = raw.replace(separator.encode(), b"\\u%04x" % ord(separator))
     return raw
-
-
-def write_private(path: Path, parts: Iterable[bytes]) -> None:
-    """A file that only the user can read, and that appears whole or not at all. It allows one writer at a time."""
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

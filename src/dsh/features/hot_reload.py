@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from cordis import Context, CordisError, Next, Options
 from cordis.errors import log
+from cordis.files import read_if_possible
 from cordis.loader import LOADER
-from cordis.loader.sources import read_if_possible
 from dsh.core.agent import AGENTS, PRE_STEP, Agent
 from dsh.core.llm import LLM_STREAM
 from dsh.core.session.events import NOTICE, Notice

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from cordis import CordisError
-from dsh.core.data import write_private
+from cordis.files import write_whole
 from dsh.core.stamp import Stamp
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Ledger(Generic[T]):
 
             with FileLock(self._path.with_name(f".{self._path.name}.lock")):
                 change(value := self._load())
-                write_private(self._path, [msgspec.json.format(msgspec.json.encode(value)), b"\n"])
+                write_whole(self._path, [msgspec.json.format(msgspec.json.encode(value)), b"\n"])
 
         try:
             await asyncio.to_thread(save)

@@ -15,7 +15,8 @@ from typing import BinaryIO
 
 import msgspec
 
-from dsh.core.data import encode, write_private
+from cordis.files import write_whole
+from dsh.core.data import encode
 from dsh.core.session.events import FORMAT_VERSION, NOTICE, OWN_SHAPES, Event, Notice, SessionHeader
 from dsh.core.session.lock import Lock
 from dsh.core.session.store import NewerFormatError, SessionError
@@ -53,7 +54,7 @@ def read_header(path: Path, line: bytes) -> SessionHeader:
 
 
 def write_log(path: Path, header: SessionHeader, events: Iterable[Event]) -> None:
-    write_private(path, (encode(record) + b"\n" for record in chain([header], events)))
+    write_whole(path, (encode(record) + b"\n" for record in chain([header], events)))
 
 
 def recover(damaged: Path, header: SessionHeader, lines: Iterable[bytes]) -> tuple[Path, str]:
@@ -119,7 +120,7 @@ class FileJournal:
         with storage_errors(self._attachments):
             self._attachments.mkdir(mode=0o700, exist_ok=True)
             if not (self._attachments / digest).exists():
-                write_private(self._attachments / digest, [data])
+                write_whole(self._attachments / digest, [data])
         return digest
 
     def attachment(self, digest: str) -> bytes:
@@ -150,7 +151,7 @@ class FileJournal:
         self._file: BinaryIO = path.open("a+b" if self._lock else "rb", buffering=0)
         if rest and self._lock:
             kept = path.with_name(f"{path.name}.torn-{time.time_ns()}")
-            write_private(kept, [rest])
+            write_whole(kept, [rest])
             self._roll_back()
             self.repairs.append(f"The log's last record was cut short, and is left out. Its bytes are in {kept}.")
         return None

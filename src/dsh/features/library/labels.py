@@ -5,7 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from dsh.core.data import Data, encode, write_private
+from cordis.files import write_whole
+from dsh.core.data import Data, encode
 from dsh.core.session import SessionError
 
 
@@ -40,6 +41,6 @@ class Labels:
                 labels = self.read()
                 labels[session_id] = change(labels.get(session_id, UNLABELLED))
                 kept = {key: label for key, label in labels.items() if label != UNLABELLED}
-                write_private(self._path, [msgspec.json.format(encode(kept)), b"\n"])
+                write_whole(self._path, [msgspec.json.format(encode(kept)), b"\n"])
         except OSError as error:
             raise SessionError(f"{self._path} cannot be written: {error.strerror}.") from None

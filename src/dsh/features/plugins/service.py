@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cordis import Context, CordisError, Service
+from cordis.files import read_if_possible
 from cordis.loader import LOADER
-from cordis.loader.sources import read_if_possible
 from dsh.core.agent import Agent
 from dsh.core.commands import COMMANDS, Command, Output
 from dsh.core.data import Json
