@@ -84,6 +84,10 @@ class Document:
         except OSError as error:
             raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
 
+    @classmethod
+    def read_or_empty(cls, path: Path) -> Document:
+        return cls.read(path) if path.exists() else cls(path, b"")
+
     def at(self, *path: str | int) -> Origin:
         return Origin(self, path)
 
@@ -101,6 +105,11 @@ class Origin(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.document.path}:{self.document.line(self.path)}"
+
+    @property
+    def label(self) -> str:
+        """What to call it to the user: a layer such as "bundle base", or else the file and the line."""
+        return self.document.layer or str(self)
 
     def at(self, *path: str | int) -> Origin:
         return Origin(self.document, (*self.path, *path))

@@ -38,8 +38,7 @@ def edit(path: Path, change: Callable[[Any], Any], check: Callable[[Document], o
 
 def preview(path: Path, change: Callable[[Any], Any]) -> bytes:
     """What `edit` would write."""
-    old = Document.read(path) if path.exists() else Document(path, b"")
-    return _changed(old, change)
+    return _changed(Document.read_or_empty(path), change)
 
 
 def record(path: Path, change: RowChange) -> None:

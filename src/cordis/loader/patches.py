@@ -68,7 +68,7 @@ def _dump_lines(rows: list[Row]) -> Iterator[str]:
         for index, key in enumerate(key for key in Fields.__struct_fields__ if key in row.origins):
             origin = row.origins[key]
             is_news = index == 0 or origin.document is not row.origin.document
-            comment = f"  # {origin.document.layer or origin}" if is_news else ""
+            comment = f"  # {origin.label}" if is_news else ""
             value = "" if key == "config" and row.children else f" {_flow(getattr(row, key))}"
             yield f"{'  ' if index else '- '}{key}:{value}{comment}"
         yield from (f"    {line}" for line in _dump_lines(row.children))

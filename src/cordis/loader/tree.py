@@ -42,7 +42,7 @@ class Mount(msgspec.Struct, eq=False):
         if self.fiber and self.fiber.active:
             return None
         row = self.planned.row
-        subject = f"row '{self.planned.name}' ({row.origin.document.layer or row.origin})"
+        subject = f"row '{self.planned.name}' ({row.origin.label})"
         if self.error:
             return (
                 str(self.error) if isinstance(self.error, ConfigError) else f"{subject} failed: {describe(self.error)}"

@@ -110,7 +110,9 @@ class Profiles:
         for name, path in (self._added(None) | self._added(profile)).items():
             bundle, document = _parsed(Document.read(path, f"bundle {name}"))
             if not bundle.command and not bundle.flag and name not in self._names_used_by(profile):
-                rows = apply_patch(rows, bundle.patch, document.at("patch"), may_be_absent=self._is_built_in)
+                rows = apply_patch(
+                    rows, bundle.patch, document.at("patch"), may_be_absent=self._is_in_some_built_in_bundle
+                )
         own = self._optional(self.patch_file(profile))
         return apply_patch(rows, own.value, own.at()) if own else rows
 
@@ -123,7 +125,7 @@ class Profiles:
         list(self._bundles(profile, seen))
         return seen
 
-    def _is_built_in(self, row_id: str) -> bool:
+    def _is_in_some_built_in_bundle(self, row_id: str) -> bool:
         return any(row.id == row_id for path in BUILT_IN.glob("*.yml") for row in self._rows_if_valid(path.stem))
 
     def _rows_if_valid(self, name: str) -> list[Row]:
@@ -197,6 +199,11 @@ class Profiles:
         return {entry.name: entry.value for entry in entry_points(group=ENTRY_POINTS)}
 
 
+def is_built_in(row: Row) -> bool:
+    """Whether the row's plugin is part of dsh."""
+    return row.name.startswith("dsh.")
+
+
 def _parsed(document: Document) -> tuple[Bundle, Document]:
     return document.at().convert(document.value or {}, Bundle), document
 
@@ -205,6 +212,6 @@ def _built_in_only(rows: list[Row]) -> list[Row]:
     def visit(row: Row) -> Row:
         if row.group:
             return replace(row, config=_built_in_only(row.children))
-        return row if row.name.startswith("dsh.") else replace(row, disabled=True)
+        return row if is_built_in(row) else replace(row, disabled=True)
 
     return [visit(row) for row in rows]

@@ -68,7 +68,7 @@ class FileSettings(Service):
         return [entry.value for entry in self._declared.visible().values()]
 
     def _read(self) -> Document:
-        document = Document.read(self._path) if self._path.exists() else Document(self._path, b"")
+        document = Document.read_or_empty(self._path)
         if not isinstance(document.value, dict | None):
             raise document.at().error("expected keys and values, such as 'model: provider/model'.")
         return document

@@ -18,6 +18,7 @@ from dsh.features.explain import DOCTOR_CHECK, Checkup, Finding
 from dsh.features.mcp import MCP
 from dsh.launch import HOST
 from dsh.launch.boot import announce_ready
+from dsh.launch.profiles import is_built_in
 from dsh.safety.credentials import CREDENTIALS
 from dsh.safety.sandbox import SANDBOX
 from dsh.world import WORLD
@@ -73,7 +74,7 @@ def _rows(mounts: list[Mount]) -> Iterator[Finding]:
     waiting = [mount for mount in mounts if mount.problem and not mount.error]
     for mount in failed:
         row = mount.planned.row
-        can_go = row.id and not (mount.planned.required and row.name.startswith("dsh."))
+        can_go = row.id and not (mount.planned.required and is_built_in(row))
         remedy = "Mend that line" if isinstance(mount.error, ConfigError) else "Mend it (DSH_DEBUG=1 shows where)"
         way_out = f", or run `dsh plugin disable {row.id}`" if can_go else ""
         yield Finding("rows", "failed", mount.problem or "", f"{remedy}{way_out}.")

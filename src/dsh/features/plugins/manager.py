@@ -20,11 +20,10 @@ from cordis.loader.rows import entries
 from dsh.core.data import Json
 from dsh.features.plugins import Changed, PluginError, Where
 from dsh.features.plugins.installing import Installer, canonical, requirement
-from dsh.features.plugins.tree import is_built_in
 from dsh.features.plugins.trial import DEFAULT_PROFILE, Trouble, Vet, trial
 from dsh.launch import Compose, Host
 from dsh.launch.packages import PACKAGES_FILE, Package, listed, modules_folder
-from dsh.launch.profiles import PATCH_FILE, Profiles
+from dsh.launch.profiles import PATCH_FILE, Profiles, is_built_in
 
 #: For each file, the function that changes its data.
 Edits = Mapping[Path, Callable[[Any], Any]]
@@ -69,7 +68,7 @@ class Manager:
             return await self._commit({self._listing: lambda data: {**(data or {}), name: entry}}, rows)
 
     async def remove(self, name: str) -> Changed:
-        packages = listed(Document.read(self._listing)) if self._listing.exists() else {}
+        packages = listed(Document.read_or_empty(self._listing))
         for key, package in packages.items():
             if canonical(name) == key or name in self._rows_of(package):
                 rows = self._rows_of(package)
@@ -85,8 +84,7 @@ class Manager:
                 if not own:
                     raise
             else:
-                place = origin.document.layer or origin
-                raise PluginError(f"'{name}' comes from {place}, not from {self._patch}. Disable it instead.")
+                raise PluginError(f"'{name}' comes from {origin.label}, not from {self._patch}. Disable it instead.")
         changed = await self._commit(self._purging([name]), [name], removing=True)
         for copy in (self._folder / "plugins" / name, self._folder / "plugins" / f"{name}.py"):
             if copy.exists() and any(entry.get("name") == f"./plugins/{copy.name}" for entry in own):
@@ -102,8 +100,7 @@ class Manager:
         row = {"id": row_id, "name": f"./plugins/{path.name}"}
         existing = next((each for each in walk(self._compose().rows) if each.id == row_id), None)
         if existing and (existing.name, existing.origin.document.path) != (row["name"], self._patch):
-            place = existing.origin.document.layer or existing.origin
-            raise PluginError(f"there is already a row '{row_id}', from {place}. Rename {path.name}.")
+            raise PluginError(f"there is already a row '{row_id}', from {existing.origin.label}. Rename {path.name}.")
         self._patch_data(self._patch)
         with _copied(path, self._folder / "plugins" / path.name):
             edits = {} if existing else {self._patch: lambda data: _appended(data, {"insert": [row]})}
@@ -170,7 +167,7 @@ class Manager:
 
     @staticmethod
     def _patch_data(path: Path) -> list[Json]:
-        document = Document.read(path) if path.exists() else Document(path, b"")
+        document = Document.read_or_empty(path)
         return [entry for entry, _ in entries(document.value, document.at())]
 
 

@@ -13,6 +13,7 @@ from cordis.loader import LOADER, Mount, Row, walk
 from cordis.loader.expressions import Expression
 from dsh.core.data import Json
 from dsh.features.plugins import EventInfo, ListenerInfo, Node, RowInfo, Tree, Wait
+from dsh.launch.profiles import is_built_in
 
 
 def snapshot(ctx: Context) -> Tree:
@@ -39,10 +40,6 @@ def node(fiber: Fiber) -> Node:
     )
 
 
-def is_built_in(row: Row) -> bool:
-    return row.name.startswith("dsh.")
-
-
 def _row(row: Row, mount: Mount | None) -> RowInfo:
     name, module = row.id or row.name, mount.module if mount else _harmless_import(row)
     if mount and mount.fiber:
@@ -53,7 +50,7 @@ def _row(row: Row, mount: Mount | None) -> RowInfo:
     return RowInfo(
         row.id,
         row.name,
-        row.origin.document.layer or str(row.origin),
+        row.origin.label,
         mount.planned.required if mount else row.required,
         is_built_in(row),
         plugin,
