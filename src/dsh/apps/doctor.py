@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cordis import Context
-from dsh.core.ui import ListCard, TextCard
+from dsh.core.ui import ListCard, TextCard, counted
 from dsh.features.explain import Finding
 from dsh.features.explain.checks import check_up
 from dsh.features.explain.printing import show, show_json
@@ -33,7 +33,7 @@ async def run(host: Host) -> int:
     if options.json:
         show_json(findings)
     else:
-        verdict = f"{failures} check{'s' * (failures > 1)} failed." if failures else "dsh is ready."
+        verdict = f"{counted(failures, 'check')} failed." if failures else "dsh is ready."
         show([ListCard(list(_lines(findings))), TextCard(verdict)])
     return int(failures > 0)
 

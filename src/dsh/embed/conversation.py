@@ -32,7 +32,7 @@ class RunError(CordisError):
     """The turn failed or was stopped. The session can be carried on."""
 
     def __init__(self, reason: EndReason, session_id: str) -> None:
-        super().__init__(reason.message or f"the turn was {reason.kind} ({reason.cause}).")
+        super().__init__(reason.explanation)
         self.reason = reason
         self.session_id = session_id
 

@@ -34,7 +34,7 @@ def apply(ctx: Context) -> None:
             if response is None:
                 answers.append(f"Q: {each.question}\nThe user dismissed this, and was not asked any that follow.")
                 break
-            answers.append(f"Q: {each.question}\nA: {'; '.join(filter(None, [*response.picked, response.text]))}")
+            answers.append(f"Q: {each.question}\nA: {response}")
         return "\n\n".join(answers)
 
     ctx[TOOLS].register(ctx, ask_user_question)

@@ -14,7 +14,7 @@ from dsh.core.agent import Agent
 from dsh.core.llm import LLM, ModelChoice
 from dsh.core.questions import Asked, Choice, Response
 from dsh.core.session.events import STEP_START, TOOL_CALL
-from dsh.core.ui import TextCard
+from dsh.core.ui import TextCard, counted
 from dsh.features.library import LIBRARY, Entry
 from dsh.launch import UsageError
 from dsh.safety.approval import Answer, Asking
@@ -111,5 +111,5 @@ def _subject(asking: Asking) -> str:
 
 def _describe(entry: Entry, workspace: str) -> Choice:
     when = time.strftime("%d %b %H:%M", time.localtime(entry.modified / 1000))
-    notes = [when, f"{entry.turns} turn{'s' * (entry.turns != 1)}", entry.workspace * (entry.workspace != workspace)]
+    notes = [when, counted(entry.turns, "turn"), "" if entry.workspace == workspace else entry.workspace]
     return Choice(entry.title[:50] or entry.id, " · ".join(filter(None, notes)))

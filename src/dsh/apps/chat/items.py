@@ -31,7 +31,7 @@ def finished(item: Item) -> RenderableType | None:
         case CommandItem():
             return Group(prompt(item.line), indented(_output(item.output)))
         case QuestionItem(open=False, response=response):
-            answer = "; ".join(filter(None, [*response.picked, response.text])) if response else "dismissed"
+            answer = str(response) if response else "dismissed"
             return marked("?", "cyan", words(f"{item.asked.inquiry.text} ") + words(answer, "bold"))
         case RetryItem():
             return warning(f"{item.retry.message} Trying again.")

@@ -127,7 +127,7 @@ def _print_ending(output: JsonLines | None, answer: str, refusals: list[Refusal]
 def _exit_status(reason: EndReason | None, refusals: list[Refusal]) -> int:
     if not reason or reason.kind == "completed":
         return 3 if refusals else 0
-    log.error("%s", reason.message or f"the turn was {reason.kind} ({reason.cause}).")
+    log.error("%s", reason.explanation)
     if reason.kind in ("blocked", "max-tokens") or reason.cause == "limit":
         return 3
     return 2 if reason.cause == "setup" else 1

@@ -114,7 +114,7 @@ class LiveAgent:
         session = self.session
         try:
             close_turn(session)  # The last turn stayed open if the disk was full.
-            turn = Turn(self, (session.last(TURN_START) or TurnStart(0)).turn + 1)
+            turn = Turn(self, session.turn_number + 1)
             reason = await self._run_steps(loop, turn)
             close_step(session)
             try:

@@ -32,6 +32,9 @@ class Response(Data):
     picked: list[str] = []
     text: str = ""
 
+    def __str__(self) -> str:
+        return "; ".join(filter(None, [*self.picked, self.text]))
+
 
 class Asked(Data):
     id: str

@@ -104,6 +104,10 @@ class EndReason(Data):
     cause: str = ""
     message: str = ""
 
+    @property
+    def explanation(self) -> str:
+        return self.message or f"the turn was {self.kind} ({self.cause})."
+
 
 class TurnStart(Data):
     turn: int

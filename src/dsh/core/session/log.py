@@ -11,7 +11,7 @@ import msgspec
 from cordis import describe
 from cordis.errors import log
 from dsh.core.data import clean, encode
-from dsh.core.session.events import NOTICE, WORKING_DIRECTORY, Event, EventType, Notice
+from dsh.core.session.events import NOTICE, TURN_START, WORKING_DIRECTORY, Event, EventType, Notice, TurnStart
 from dsh.core.session.store import Journal, SessionError
 from dsh.core.session.surface import Surface
 
@@ -61,6 +61,11 @@ class Session:
     @property
     def cwd(self) -> str:
         return (self.last(WORKING_DIRECTORY) or self.header).cwd
+
+    @property
+    def turn_number(self) -> int:
+        """Of the latest turn, open or not; 0 before the first."""
+        return (self.last(TURN_START) or TurnStart(0)).turn
 
     @property
     def surface(self) -> Surface:

@@ -2,7 +2,7 @@
 
 from dsh.core.ui.cards import CallKind, CallView, Card, DiffCard, ListCard, TableCard, TerminalCard, TextCard
 from dsh.core.ui.plain import plain
-from dsh.core.ui.text import printable
+from dsh.core.ui.text import counted, printable
 
 __all__ = [
     "CallKind",
@@ -13,6 +13,7 @@ __all__ = [
     "TableCard",
     "TerminalCard",
     "TextCard",
+    "counted",
     "plain",
     "printable",
 ]

@@ -1,4 +1,4 @@
-"""Text from models, files and commands, made safe for a terminal."""
+"""Text for people: what models, files and commands wrote, made safe for a terminal; and counts."""
 
 import re
 
@@ -9,3 +9,8 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 def printable(text: str) -> str:
     """Without escape sequences, control characters and direction overrides. Tabs and newlines stay."""
     return _CONTROL.sub("", _ESCAPE.sub("", text))
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 file" and "1,200 files"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -9,7 +9,6 @@ from cordis import Context
 from cordis.errors import log
 from dsh.core.agent import Agent
 from dsh.core.session import Session
-from dsh.core.session.events import TURN_START, TurnStart
 from dsh.features.checkpoints import (
     CHECKPOINT_CLOSED,
     CHECKPOINT_OPENED,
@@ -61,7 +60,7 @@ class Recorder:
             async with state.lock:
                 store, before = await self.snapshot(agent)
                 close_late(session, store, before, late=not takes_over)
-                turn = (session.last(TURN_START) or TurnStart(0)).turn
+                turn = session.turn_number
                 session.append(CHECKPOINT_OPENED, Opened(store.workspace, before, "turn", turn))
         except CheckpointError as error:
             self._complain(agent, error)

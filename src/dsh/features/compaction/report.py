@@ -7,7 +7,7 @@ from dsh.core.data import encode
 from dsh.core.llm import AssistantMessage, Message, ToolMessage
 from dsh.core.session import Session
 from dsh.core.session.events import REQUEST_HEADER
-from dsh.core.ui import TableCard
+from dsh.core.ui import TableCard, counted
 from dsh.features.compaction import Ended, Fill
 from dsh.features.compaction.meter import BYTES_PER_TOKEN, estimate
 
@@ -40,7 +40,7 @@ def context(fill: Fill, parts: dict[str, int], threshold: float) -> Output:
 
 def outcome(before: int, ended: Ended) -> str:
     counts = (("shortened", ended.pruned, "tool result"), ("summarised", ended.summarised, "message"))
-    done = " and ".join(f"{verb} {count} {noun}{'s' * (count > 1)}" for verb, count, noun in counts if count)
+    done = " and ".join(f"{verb} {counted(count, noun)}" for verb, count, noun in counts if count)
     sentences = [
         done and f"Compacted from about {before:,} to {ended.tokens:,} tokens: {done}. The log keeps the originals.",
         ended.error and f"The summary failed, and replaced nothing. {ended.error}",

@@ -11,7 +11,7 @@ from dsh.core.agent import PRE_STEP, REQUEST_ERROR, Agent, Failure, Proposal, Re
 from dsh.core.commands import COMMANDS, Command, Output
 from dsh.core.llm import LLM, Header, UserMessage
 from dsh.core.prompt import PROMPT
-from dsh.core.session.events import REQUEST_HEADER, TURN_START, TurnStart
+from dsh.core.session.events import REQUEST_HEADER
 from dsh.core.tools import TOOLS
 from dsh.features.compaction import COMPACTION, Ended, Fill
 from dsh.features.compaction.config import Config
@@ -51,7 +51,7 @@ class CompactionService:
                 model_of(agent, self._llm), await self._ctx[PROMPT].system(agent), self._ctx[TOOLS].schemas(agent)
             )
             # Retries and the fallback model expect a step; this one is never logged.
-            step = Step(Turn(agent, (session.last(TURN_START) or TurnStart(0)).turn), 1)
+            step = Step(Turn(agent, session.turn_number), 1)
             return await self._compactor(step, replace(header, model=model_of(agent, self._llm))).by_hand(focus)
 
     async def before_step(self, proposal: Proposal, next: Next[Entering]) -> Entering:

@@ -15,6 +15,7 @@ from dsh.core.session.events import (
     Span,
     StepMark,
 )
+from dsh.core.ui import counted
 from dsh.features.explain import Cause, RequestStory, Seen
 
 #: The shortest time for which providers keep a prefix.
@@ -111,4 +112,4 @@ def _history_changes(replaced: list[Span]) -> Iterator[Cause]:
     if any(span.first != span.last for span in replaced):
         yield Cause("compaction", "Compaction replaced the oldest messages with a summary.")
     if shortened := sum(span.first == span.last for span in replaced):
-        yield Cause("pruning", f"Pruning shortened {shortened} earlier message{'s' * (shortened > 1)}.")
+        yield Cause("pruning", f"Pruning shortened {counted(shortened, 'earlier message')}.")

@@ -9,7 +9,7 @@ from cordis import Context
 from dsh.core.agent import AGENTS, Agent, model_of
 from dsh.core.data import Json, encode
 from dsh.core.llm import LLM, ModelError, Source, Text, UserMessage
-from dsh.core.session.events import NOTICE, TURN_START, Notice, TurnStart
+from dsh.core.session.events import NOTICE, Notice
 from dsh.features.hooks import HOOK_RAN, Config, Hook, HookFile, HookRan
 from dsh.features.hooks.consent import Consent, project_folder
 from dsh.features.hooks.dialects import Use
@@ -180,7 +180,7 @@ class Engine:
             "cwd": session.cwd,
             "permission_mode": "plan" if is_planning(session) else "bypassPermissions" if unconfined else "default",
             "model": self._model(),
-            "turn_id": str((session.last(TURN_START) or TurnStart(0)).turn),
+            "turn_id": str(session.turn_number),
             **(subagent if session.header.parent else {}),
         }
 

@@ -11,7 +11,7 @@ import msgspec
 from dsh.core.llm import Image, text_of
 from dsh.core.session import Journal, Store
 from dsh.core.session.events import Notice
-from dsh.core.ui import DiffCard, plain, printable
+from dsh.core.ui import DiffCard, counted, plain, printable
 from dsh.core.ui import transcript as fold
 from dsh.features.library import Entry, Format
 
@@ -47,7 +47,7 @@ def export(store: Store, entry: Entry, format: Format, mask: Callable[[str], str
         blocks = [block for item in _items(journal) if (block := _block(item))]
         blocks = msgspec.convert(safe(msgspec.to_builtins(blocks)), list[Block])
         started = datetime.fromtimestamp(entry.created / 1000).astimezone().strftime("%Y-%m-%d %H:%M %Z")
-        facts = safe([started, entry.workspace, f"{entry.turns} turn{'s' * (entry.turns != 1)}", entry.id])
+        facts = safe([started, entry.workspace, counted(entry.turns, "turn"), entry.id])
         title = entry.title or f"Session {entry.id}"
         if format == "markdown":
             return "\n\n".join([f"# {_escaped(title)}", _escaped(" · ".join(facts)), *_markdown(blocks)]) + "\n"

@@ -9,6 +9,7 @@ from cordis import Context, Next
 from dsh.core.agent import AGENT_STATUS, AGENTS, PRE_STEP, Agent, Proposal, Reject
 from dsh.core.llm import HUMAN, ModelChoice, UserMessage
 from dsh.core.settings import SETTINGS, Setting
+from dsh.core.ui import counted
 from dsh.features.usage import USAGE, Spend, dollars
 from dsh.safety.limits import LIMIT, LIMITS, Budget
 
@@ -73,7 +74,7 @@ class LimitService:
         if not problem and budget.cost:
             problem = await self._check_cost(root, run, budget.cost, proposal.header.model)
         if not problem and budget.steps and run.steps >= budget.steps:
-            problem = _stopped(f"{budget.steps:,} step{'s' * (budget.steps > 1)}", "--max-steps", "steps")
+            problem = _stopped(counted(budget.steps, "step"), "--max-steps", "steps")
         if problem:
             return Reject(problem, LIMIT, keep_input=True)
         run.steps += 1
