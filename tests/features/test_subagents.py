@@ -163,6 +163,14 @@ async def test_presets_are_found_up_to_the_root_and_the_nearest_wins(app, worksp
     assert (b"far: Far." in offered, b"both: Inner." in offered, b"Outer." in offered) == (True, True, False)
 
 
+async def test_an_empty_home_variable_does_not_mean_the_current_folder(boot, dsh_env, home, tmp_path, monkeypatch):
+    (tmp_path / "here/.claude/agents").mkdir(parents=True)
+    (tmp_path / "here/.claude/agents/stray.md").write_text("---\ndescription: Strays.\n---\nWork.")
+    monkeypatch.chdir(tmp_path / "here")
+    dsh_env.update(HOME="", DSH_HOME=str(home))
+    assert b"Strays." not in (await (await boot()).run(DONE)).requests[0].raw
+
+
 async def test_a_preset_that_is_too_large_is_named_and_not_cut(app, workspace, home):
     for folder in (workspace / ".dsh/agents", home / "agents"):
         folder.mkdir(parents=True)

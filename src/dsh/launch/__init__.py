@@ -26,6 +26,11 @@ class Host(msgspec.Struct, frozen=True):
     patches: Sequence[Path] = ()
     safe: bool = False
 
+    @property
+    def user_home(self) -> str:
+        """The user's `~`, which is not dsh's `home`. Never empty: paths under that would lead into the project."""
+        return self.env.get("HOME") or "/nonexistent"
+
 
 HOST = Key[Host]("host")
 

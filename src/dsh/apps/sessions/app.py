@@ -123,8 +123,8 @@ def _when(entry: Entry) -> str:
 
 
 def _shortened(host: Host, folder: str) -> str:
-    home, folder = host.env.get("HOME"), folder.replace("\n", " ")
-    folder = "~" + folder[len(home) :] if home and f"{folder}/".startswith(f"{home}/") else folder
+    home, folder = host.user_home, folder.replace("\n", " ")
+    folder = "~" + folder[len(home) :] if f"{folder}/".startswith(f"{home}/") else folder
     return folder if len(folder) <= 30 else f"…{folder[-29:]}"
 
 

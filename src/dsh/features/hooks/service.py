@@ -38,7 +38,7 @@ class HookService(Service):
     def __init__(self, ctx: Context, config: Config) -> None:
         super().__init__(ctx)
         self._config, env = config, ctx[HOST].env
-        self._user_home = env.get("HOME", "/nonexistent")
+        self._user_home = ctx[HOST].user_home
         claude = env.get("CLAUDE_CONFIG_DIR") or f"{self._user_home}/.claude"
         codex = env.get("CODEX_HOME") or f"{self._user_home}/.codex"
         self._own = f"{ctx[HOST].home}/hooks.json"

@@ -50,10 +50,8 @@ class Installer:
         self._python = str(self._root / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python"))
         # What is in the workspace may be the agent's work.
         found = shutil.which("uv", path=host.env.get("PATH", ""))
-        is_ours = found and (
-            host.cwd == Path(host.env.get("HOME", "")) or host.cwd not in Path(found).absolute().parents
-        )
-        self._uv = found if is_ours else None
+        in_workspace = found and host.cwd in Path(found).absolute().parents and host.cwd != Path(host.user_home)
+        self._uv = None if in_workspace else found
 
     @asynccontextmanager
     async def undone_on_failure(self) -> AsyncIterator[None]:

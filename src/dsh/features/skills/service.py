@@ -49,7 +49,7 @@ class SkillService(Service):
     def __init__(self, ctx: Context, config: Config) -> None:
         super().__init__(ctx)
         self._config = config
-        self._user_home = user_home = ctx[HOST].env.get("HOME", "/nonexistent")
+        self._user_home = user_home = ctx[HOST].user_home
         extra = [user_home + path[1:] if path.startswith("~/") else path for path in config.folders]
         self._shelves = [*extra, f"{ctx[HOST].home}/skills", *(f"{user_home}/{name}" for name in _FOLDERS)]
         self._parsed: dict[str, tuple[str, Skill | None, list[str]]] = {}

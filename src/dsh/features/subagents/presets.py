@@ -32,7 +32,7 @@ def pick(presets: Mapping[str, Preset], name: str) -> Preset:
 
 async def find_presets(ctx: Context, agent: Agent) -> dict[str, Preset]:
     host = ctx[HOST]
-    own = [Path(host.env.get("HOME", "/"), ".claude/agents"), host.home / "agents"]
+    own = [Path(host.user_home, ".claude/agents"), host.home / "agents"]
     policy = await ctx[SANDBOX].policy(agent)
     files = await asyncio.to_thread(_read_own, own, policy) if any(map(os.path.exists, own)) else {}
     files |= {path: data async for path, data in _read_project(Files(ctx[FS], policy))}
