@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from cordis import Context
 from dsh.core.ui import ListCard, TextCard, counted
+from dsh.core.ui.console import show, show_json
 from dsh.features.explain import Finding
 from dsh.features.explain.checks import check_up
-from dsh.features.explain.printing import show, show_json
 from dsh.features.plugins.trial import DEFAULT_PROFILE, examined
 from dsh.launch import APP, HOST, Host
 from dsh.launch.arguments import Parser

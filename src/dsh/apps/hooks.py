@@ -1,7 +1,7 @@
 """`dsh hooks`: lists hooks, and adopts or drops the user's own from Claude Code and Codex."""
 
 from cordis import Context
-from dsh.core.ui import plain, printable
+from dsh.core.ui.console import show
 from dsh.features.hooks import HOOKS
 from dsh.features.hooks.report import ACTIONS, perform
 from dsh.launch import APP, HOST
@@ -20,7 +20,7 @@ def apply(ctx: Context) -> None:
         parser.add_argument("action", nargs="?", choices=ACTIONS, default="list", help=_HELP)
         action = parser.parse_args(ctx[HOST].args).action
         cards = await perform(ctx[HOOKS], action, await ctx[FS].resolve(ctx[WORLD].cwd))
-        print(printable("\n\n".join(map(plain, cards))))
+        show(cards)
         return 0
 
     ctx.provide(APP, run)

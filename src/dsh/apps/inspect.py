@@ -2,7 +2,7 @@
 
 from cordis import Context
 from cordis.errors import log
-from dsh.features.explain.printing import show, show_json
+from dsh.core.ui.console import show, show_json
 from dsh.features.plugins.report import report
 from dsh.features.plugins.tree import snapshot
 from dsh.features.plugins.trial import DEFAULT_PROFILE, examined

@@ -1,6 +1,5 @@
 """`dsh login`: keeps a provider's API key in the private store."""
 
-import asyncio
 import os
 import sys
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 
 from cordis import Context, did_you_mean
 from dsh.core.llm import LLM, Provider
+from dsh.core.ui.console import fresh_input, readable
 from dsh.features.web import WEB_SEARCH
 from dsh.launch import APP, HOST, UsageError
 from dsh.launch.arguments import Parser
@@ -102,37 +102,20 @@ async def _read_key(prompt: str) -> str:
     data = b""
     with _hidden(stdin, prompt) if typed else nullcontext():
         while len(data) < MAX_KEY_BYTES and not (typed and data.endswith(b"\n")):
-            await _readable(stdin)
+            await readable(stdin)
             if not (chunk := os.read(stdin, MAX_KEY_BYTES)):
                 break
             data += chunk
     return data.decode("utf-8-sig", "replace").strip()
 
 
-async def _readable(descriptor: int) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    try:
-        loop.add_reader(descriptor, ready.set)
-    except OSError:  # A plain file cannot be watched, and is always ready.
-        return
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(descriptor)
-
-
 @contextmanager
 def _hidden(terminal: int, prompt: str) -> Iterator[None]:
-    import termios
-
-    before, quiet = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
-    quiet[3] &= ~termios.ECHO
-    termios.tcsetattr(terminal, termios.TCSAFLUSH, quiet)
     try:
-        print(prompt, end="", file=sys.stderr, flush=True)
-        yield
+        with fresh_input(terminal, hidden=True):
+            print(prompt, end="", file=sys.stderr, flush=True)
+            yield
     finally:
-        termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
         print(file=sys.stderr)
 
 

@@ -8,7 +8,8 @@ import webbrowser
 from pathlib import Path
 
 from cordis import Context
-from dsh.core.ui import plain, printable
+from dsh.core.ui import printable
+from dsh.core.ui.console import show
 from dsh.features.mcp import HOME_FILE, MCP, ServerConfig
 from dsh.features.mcp.report import report
 from dsh.launch import APP, HOST, Host, UsageError
@@ -41,7 +42,7 @@ async def run(ctx: Context) -> int:
             print(f"Deleted the tokens for {name}.")
         case _:
             servers = await mcp.check(workspace)
-            print(printable("\n\n".join(map(plain, report(servers, name)))))
+            show(report(servers, name))
             return int(
                 any(server.state in ("failed", "needs-login") for server in servers if name in ("", server.name))
             )

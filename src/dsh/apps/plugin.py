@@ -6,7 +6,7 @@ import sys
 from cordis import Context
 from cordis.errors import log
 from dsh.core.ui import TextCard, printable
-from dsh.features.explain.printing import show, show_json
+from dsh.core.ui.console import say, show, show_json
 from dsh.features.plugins import Changed
 from dsh.features.plugins.manager import Manager
 from dsh.features.plugins.report import listing
@@ -39,7 +39,7 @@ async def run(host: Host) -> int:
         show_json(changed)
         return 0
     what = ", ".join(changed.rows) if options.action == "add" and changed.rows else options.name
-    print(printable(f"{_DONE[options.action]} {what} for {options.profile or 'every profile'}."))
+    say(f"{_DONE[options.action]} {what} for {options.profile or 'every profile'}.")
     for warning in changed.warnings:
         log.warning("%s", warning)
     return 0

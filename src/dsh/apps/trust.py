@@ -1,11 +1,11 @@
 """`dsh trust`: shows a project's own configuration, and trusts it or takes that back."""
 
-import asyncio
 import os
 import sys
 
 from cordis import Context
-from dsh.core.ui import plain, printable
+from dsh.core.ui import plain
+from dsh.core.ui.console import readable, say
 from dsh.launch import APP, HOST, UsageError
 from dsh.launch.arguments import Parser
 from dsh.safety.trust import TRUST, Trust
@@ -30,9 +30,9 @@ async def run(ctx: Context) -> int:
     options = parser.parse_args(ctx[HOST].args)
     trust, folder = ctx[TRUST], await ctx[FS].resolve(os.path.join(ctx[WORLD].cwd, options.folder))
     if options.list:
-        _say("\n".join(f"{path} ({kind})" for path, kind in trust.trusted()) or "Nothing is trusted.")
+        say("\n".join(f"{path} ({kind})" for path, kind in trust.trusted()) or "Nothing is trusted.")
     elif options.revoke:
-        _say("\n".join(f"{path}: not trusted." for path in await trust.revoke(folder)) or "Nothing here was trusted.")
+        say("\n".join(f"{path}: not trusted." for path in await trust.revoke(folder)) or "Nothing here was trusted.")
     elif not (stat := await ctx[FS].stat(folder)) or stat.kind != "directory":
         raise UsageError(f"the folder {folder} does not exist.")
     else:
@@ -44,29 +44,19 @@ async def _review(trust: Trust, folder: str, *, agreed: bool) -> None:
     found = await trust.found(folder)
     pending = [content for content in found if trust.state(content) != "trusted"]
     if not found:
-        _say(NOTHING)
+        say(NOTHING)
     for content in found:
-        _say("\n\n".join(map(plain, describe(trust, [content]))) + "\n")
+        say("\n\n".join(map(plain, describe(trust, [content]))) + "\n")
         if content in pending and (agreed or await _agrees()):
             await trust.grant(content)
-            _say(f"{content.path} is trusted until it changes.\n")
+            say(f"{content.path} is trusted until it changes.\n")
     if pending and not agreed and not sys.stdin.isatty():
-        _say("Nothing has changed. To trust all of this, add --yes.")
+        say("Nothing has changed. To trust all of this, add --yes.")
 
 
 async def _agrees() -> bool:
     if not sys.stdin.isatty():
         return False
     print("Trust it? [y/N] ", end="", flush=True)
-    # A thread that waited for the line would outlast Ctrl-C.
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(sys.stdin, ready.set)
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(sys.stdin)
+    await readable(sys.stdin.fileno())
     return os.read(sys.stdin.fileno(), 4096).strip().lower() in (b"y", b"yes")
-
-
-def _say(text: str) -> None:
-    print(printable(text))

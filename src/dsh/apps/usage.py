@@ -7,8 +7,8 @@ from typing import get_args
 import msgspec
 
 from cordis import Context
-from dsh.core.data import Json, encode
-from dsh.core.ui import plain, printable
+from dsh.core.data import Json
+from dsh.core.ui.console import show, show_json
 from dsh.features.usage import USAGE, Grouping, Spend
 from dsh.features.usage.table import UNPRICED, table
 from dsh.launch import APP, HOST
@@ -37,9 +37,9 @@ async def run(ctx: Context) -> int:
     total = Spend(*map(sum, zip(*map(msgspec.structs.astuple, rows.values()), strict=True)))
     if options.json:
         listed = [{options.by: label, **_as_json(spend)} for label, spend in rows.items()]
-        print(encode({"rows": listed, "total": _as_json(total)}).decode())
+        show_json({"rows": listed, "total": _as_json(total)})
     elif rows:
-        print(printable(plain(table(options.by.capitalize(), {**rows, "In all": total}))))
+        show([table(options.by.capitalize(), {**rows, "In all": total})])
         if total.unpriced:
             print(UNPRICED, file=sys.stderr)
     else:

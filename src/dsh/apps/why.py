@@ -9,9 +9,9 @@ from dsh.core.data import encode
 from dsh.core.llm import Image, Message, ToolCall, ToolMessage, UserMessage
 from dsh.core.session import SESSIONS, Session
 from dsh.core.ui import Card, ListCard, TableCard, TextCard
+from dsh.core.ui.console import show, show_json
 from dsh.features.explain import CallStory, RequestStory, Seen
 from dsh.features.explain.calls import explain_calls
-from dsh.features.explain.printing import show, show_json
 from dsh.features.explain.requests import explain_requests, seen_at
 from dsh.features.library import LIBRARY
 from dsh.launch import APP, HOST, UsageError

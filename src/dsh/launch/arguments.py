@@ -15,3 +15,10 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message.rstrip('.')}. See: {self.prog} --help")
+
+
+def whole_number(text: str) -> int:
+    """An argument's `type`: 0 or more, and small enough to be stored."""
+    if not text.isdecimal() or len(text) > 12:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)

@@ -4,12 +4,12 @@ import asyncio
 import os
 import signal
 import sys
-import termios
 from collections.abc import Coroutine
 from typing import Any
 
 from dsh.apps.chat.terminal import Dialog, Picked, Sent, Terminal, catching_output, visible
 from dsh.core.ui import printable
+from dsh.core.ui.console import fresh_input
 
 _MAX_LISTED = 20
 
@@ -44,21 +44,18 @@ class DumbTerminal(Terminal):
         self.write(f"Not sent:\n{printable(text)}\n")
 
     async def ask(self, dialog: Dialog) -> Picked | None:
-        before, quiet = termios.tcgetattr(self._in), termios.tcgetattr(self._in)
-        quiet[3] &= ~termios.ECHO
-        termios.tcsetattr(self._in, termios.TCSAFLUSH, quiet if dialog.secret else before)
         try:
-            while text := await self._put(dialog):
-                if indexes := dialog.numbered(text):
-                    return Picked(indexes)
-                if dialog.search:
-                    dialog.choices = await dialog.search(text)
-                elif dialog.words:
-                    return Picked(text=text)
-            return None
+            with fresh_input(self._in, hidden=dialog.secret):
+                while text := await self._put(dialog):
+                    if indexes := dialog.numbered(text):
+                        return Picked(indexes)
+                    if dialog.search:
+                        dialog.choices = await dialog.search(text)
+                    elif dialog.words:
+                        return Picked(text=text)
+                return None
         finally:
             self._answer = None
-            termios.tcsetattr(self._in, termios.TCSANOW, before)
 
     def _put(self, dialog: Dialog) -> asyncio.Future[str | None]:
         choices = enumerate(dialog.choices[:_MAX_LISTED] if dialog.search else dialog.choices, 1)

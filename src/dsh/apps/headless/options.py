@@ -10,7 +10,7 @@ from cordis import CordisError
 from dsh.core.agent.options import add_session_options
 from dsh.features.structured import Shape
 from dsh.launch import Host, UsageError
-from dsh.launch.arguments import Parser
+from dsh.launch.arguments import Parser, whole_number
 
 MAX_TASK_BYTES = 16 << 20
 
@@ -26,7 +26,7 @@ def parse(host: Host) -> argparse.Namespace:
     parser.add_argument("--json", action="store_true", help="print each event as a line of JSON")
     parser.add_argument("--output-schema", metavar="FILE", type=_shape, help="answer in JSON that fits this schema")
     add_session_options(parser)
-    parser.add_argument("--max-steps", metavar="N", type=_count, help="stop after this many steps; 0 is no limit")
+    parser.add_argument("--max-steps", metavar="N", type=whole_number, help="stop after this many steps; 0 is no limit")
     parser.add_argument("--max-time", metavar="TIME", type=_seconds, help="stop after this long, as in 90s, 15m or 2h")
     parser.add_argument("--max-cost", metavar="DOLLARS", type=_amount, help="stop once this much has been spent")
     options = parser.parse_intermixed_args(host.args) if "--" not in host.args else parser.parse_args(host.args)
@@ -40,12 +40,6 @@ def _shape(path: str) -> Shape:
         return Shape.of_schema(json.loads(Path(path).read_bytes()))
     except (OSError, ValueError, RecursionError, CordisError) as error:
         raise argparse.ArgumentTypeError(f"{path}: {error}") from None
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
-    return int(text)
 
 
 def _amount(text: str) -> float:

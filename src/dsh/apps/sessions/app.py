@@ -9,9 +9,9 @@ from pathlib import Path
 from cordis import Context
 from dsh.apps.sessions.options import parse
 from dsh.core.agent.opening import working_folder
-from dsh.core.data import encode
 from dsh.core.session import SessionError
-from dsh.core.ui import TableCard, plain, printable
+from dsh.core.ui import TableCard, printable
+from dsh.core.ui.console import say, show, show_json
 from dsh.features.library import LIBRARY, Entry, Format, Library
 from dsh.launch import APP, HOST, Host, UsageError
 from dsh.world import WORLD
@@ -33,29 +33,31 @@ async def run(ctx: Context) -> int:
     except SessionError as error:
         raise UsageError(str(error)) from None
     match options.action:
+        case "show" if options.json:
+            show_json(entry)
         case "show":
-            _say(encode(entry).decode() if options.json else (await library.export(entry.id, "markdown")).rstrip())
+            say((await library.export(entry.id, "markdown")).rstrip())
         case "fork":
-            _say(await library.fork(entry.id, through=options.through))
+            say(await library.fork(entry.id, through=options.through))
         case "rename":
             await library.label(entry.id, title=" ".join(options.title))
-            _say(f"Renamed {_named(await library.find(entry.id))}.")
+            say(f"Renamed {_named(await library.find(entry.id))}.")
         case "pin":
             await library.label(entry.id, pinned=not options.undo)
-            _say(f"{'Unpinned' if options.undo else 'Pinned'} {_named(entry)}.")
+            say(f"{'Unpinned' if options.undo else 'Pinned'} {_named(entry)}.")
         case "archive":
             await library.label(entry.id, archived=not options.undo)
-            _say(f"{'Brought back' if options.undo else 'Archived'} {_named(entry)}.")
+            say(f"{'Brought back' if options.undo else 'Archived'} {_named(entry)}.")
         case "delete":
             if entry.id != options.id and not options.yes:
                 raise UsageError(f"that would delete {_named(entry)} for good. Give its whole id, or add --yes.")
             await library.delete(entry.id)
-            _say(f"Deleted {_named(entry)}.")
+            say(f"Deleted {_named(entry)}.")
         case "export":
             await _export(host, library, options, entry)
         case "repair":
             repairs = await library.repair(entry.id, workspace=options.cwd and str((host.cwd / options.cwd).resolve()))
-            _say("\n".join(repairs) or f"Nothing is wrong with {_named(entry)}.")
+            say("\n".join(repairs) or f"Nothing is wrong with {_named(entry)}.")
     return 0
 
 
@@ -66,11 +68,11 @@ async def _list(host: Host, library: Library, options: argparse.Namespace, works
         workspace=workspace, archived=archived, subagents=options.all, limit=limit and limit + 1
     )
     if options.json:
-        print(encode(found[:limit]).decode())
+        show_json(found[:limit])
     elif found:
         folders = {folder: _shortened(host, folder) for folder in {entry.workspace for entry in found}}
         rows = [[entry.id, _when(entry), folders[entry.workspace], _marked_title(entry)] for entry in found[:limit]]
-        _say(plain(TableCard(["ID", "CHANGED", "FOLDER", "TITLE"], rows)))
+        show([TableCard(["ID", "CHANGED", "FOLDER", "TITLE"], rows)])
     else:
         print("There are no such sessions.", file=sys.stderr)
     if limit and len(found) > limit:
@@ -82,12 +84,12 @@ async def _search(host: Host, library: Library, options: argparse.Namespace, wor
     query = " ".join(f'"{word}"' if " " in word.strip() and '"' not in word else word for word in options.words)
     hits = await library.search(query, workspace=workspace, subagents=options.all, limit=options.limit or sys.maxsize)
     if options.json:
-        print(encode(hits).decode())
+        show_json(hits)
         return 0
     bold, normal = ("\x1b[1m", "\x1b[0m") if sys.stdout.isatty() and not host.env.get("NO_COLOR") else ("", "")
     for hit in hits:
         entry = hit.session
-        _say("  ".join([entry.id, _when(entry), _shortened(host, entry.workspace), _marked_title(entry)]))
+        say("  ".join([entry.id, _when(entry), _shortened(host, entry.workspace), _marked_title(entry)]))
         before, match, after = map(printable, hit.snippet)
         print(f"    {before}{bold}{match}{normal}{after}")
     if not hits:
@@ -107,11 +109,7 @@ async def _export(host: Host, library: Library, options: argparse.Namespace, ent
             file.write(text)
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Give --output another name.") from None
-    _say(f"Wrote {path}.")
-
-
-def _say(text: str) -> None:
-    print(printable(text))
+    say(f"Wrote {path}.")
 
 
 def _named(entry: Entry) -> str:

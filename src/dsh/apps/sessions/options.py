@@ -3,7 +3,7 @@
 import argparse
 
 from dsh.launch import Host
-from dsh.launch.arguments import Parser
+from dsh.launch.arguments import Parser, whole_number
 
 
 def parse(host: Host) -> argparse.Namespace:
@@ -17,7 +17,9 @@ def parse(host: Host) -> argparse.Namespace:
         else:
             command.add_argument("--here", action="store_true", help="only sessions that work in this folder")
             command.add_argument("--all", action="store_true", help="leave none out: subagents' and archived ones too")
-            command.add_argument("-n", "--limit", type=_count, default=30, metavar="N", help="default: 30; 0 for all")
+            command.add_argument(
+                "-n", "--limit", type=whole_number, default=30, metavar="N", help="default: 30; 0 for all"
+            )
         if json:
             command.add_argument("--json", action="store_true", help="print JSON")
         return command
@@ -28,7 +30,7 @@ def parse(host: Host) -> argparse.Namespace:
     search = action("search", "find the sessions that hold all of some words", of_one=False, json=True)
     search.add_argument("words", nargs="+", metavar="WORD", help="any part of a word; in one argument, a phrase")
     fork = action("fork", "copy a session, and print the copy's id")
-    fork.add_argument("--through", type=_count, metavar="SEQ", help="copy only up to this event")
+    fork.add_argument("--through", type=whole_number, metavar="SEQ", help="copy only up to this event")
     action("rename", "give a session a title").add_argument("title", nargs="+", metavar="TITLE")
     for name, summary in {"pin": "keep a session at the top", "archive": "hide a session from the list"}.items():
         action(name, summary).add_argument("--undo", action="store_true", help="take that back")
@@ -42,9 +44,3 @@ def parse(host: Host) -> argparse.Namespace:
 
     names_action = host.args and (not host.args[0].startswith("-") or host.args[0] in ("-h", "--help"))
     return parser.parse_args(host.args if names_action else ["list", *host.args])
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or len(text) > 12:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(text)
