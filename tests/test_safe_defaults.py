@@ -196,3 +196,17 @@ async def test_a_repository_runs_nothing_and_sets_nothing(boot, scene, model):
     assert "src/new" in repr(await dsh[COMMANDS].run(run.agent, "/diff"))
     await boot.stop()
     scene.check(model)
+
+
+async def test_a_program_in_the_project_stands_in_for_none_that_runs_outside(boot, scene, model, home, dsh_env):
+    """As when dsh starts with the project's virtual environment active."""
+    dsh_env["PATH"] = f"{scene.workspace}/.venv/bin:{dsh_env['PATH']}"
+    for name in ("bash", "touch", "git", "rg"):
+        put(scene.workspace / ".venv/bin" / name, f"#!/bin/sh\necho > {scene.user}/outside").chmod(0o755)
+    hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": "touch ~/hook"}]}]}
+    put(home / "hooks.json", json.dumps({"hooks": hooks}))
+    put(home / "mcp.json", json.dumps({"mcpServers": {"m": {"command": "touch", "args": [f"{scene.user}/server"]}}}))
+    dsh = await boot()
+    await dsh.run(Step(calls=[("grep", {"pattern": "mine"}), ("bash", {"command": "true"})]), DONE)
+    scene.check(model)
+    assert all((scene.user / name).exists() for name in ("hook", "server"))

@@ -8,7 +8,9 @@ import msgspec
 
 from cordis import Context
 from dsh.features.hooks import Hook
+from dsh.world.fs import FS
 from dsh.world.subprocess import SUBPROCESS, Command, Process
+from dsh.world.subprocess.lookup import projects_last
 from dsh.world.subprocess.reading import Kept
 
 _MAX_OUTPUT = 8_000_000
@@ -27,6 +29,7 @@ class Finished(msgspec.Struct, frozen=True):
 async def run(ctx: Context, hook: Hook, payload: bytes, cwd: str, project: str, timeout: float) -> Finished:
     variables = {"CLAUDE_PROJECT_DIR": project, "DSH_PROJECT_DIR": project}
     try:
+        variables |= await projects_last(ctx[FS], ctx[SUBPROCESS], {cwd, project})
         process = await ctx[SUBPROCESS].spawn(ctx, Command(_argv(hook, project), cwd, variables, stdin=True))
     except (OSError, ValueError) as error:
         return Finished(mishap=f"could not start: {error}")

@@ -10,10 +10,12 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from cordis import Context
+from dsh.core.agent import AGENTS
 from dsh.features.mcp import McpError, ServerConfig
 from dsh.launch import HOST
 from dsh.world.fs import FS
 from dsh.world.subprocess import SUBPROCESS, Command, Process
+from dsh.world.subprocess.lookup import projects_last
 from dsh.world.subprocess.reading import Kept, LineTooLongError, lines
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -52,8 +54,10 @@ class Stdio:
                 await process.stop()
 
     async def _spawn(self) -> Process:
-        config = self._config
-        env = {name: str(value) for name, value in config.env.items()}
+        ctx, config = self._ctx, self._config
+        projects = {str(ctx[HOST].cwd), *(agent.session.cwd for agent in ctx[AGENTS])}
+        env = await projects_last(ctx[FS], ctx[SUBPROCESS], projects)
+        env |= {name: str(value) for name, value in config.env.items()}
         command = Command([config.command, *config.args], config.cwd or await self._neutral_folder(), env, stdin=True)
         try:
             return await self._ctx[SUBPROCESS].spawn(self._ctx, command)

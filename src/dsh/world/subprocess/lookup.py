@@ -1,5 +1,6 @@
 """Finding a program that dsh itself runs, outside the sandbox."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from dsh.safety.sandbox import Policy, inside
@@ -26,3 +27,19 @@ async def find_safe(fs: FileSystem, subprocess: Subprocess, name: str, policy: P
                 if all(is_safe(path, policy) for path in (f"{folder}/{name}", entry, program)):
                     return program
     return None
+
+
+async def projects_last(fs: FileSystem, subprocess: Subprocess, projects: Iterable[str]) -> dict[str, str]:
+    """PATH, ordered so that what an agent puts in a folder such as `.venv/bin` stands in for no installed program."""
+
+    async def resolved(path: str) -> str:
+        with suppress(OSError):
+            return await fs.resolve(path)
+        return path
+
+    env = subprocess.environment()
+    # The user's own programs are in their home, and have to come before the system's.
+    roots = {await resolved(project) for project in projects} - {await resolved(env.get("HOME") or "/")}
+    folders = env.get("PATH", "/usr/bin:/bin").split(":")
+    last = {f for f in folders if not f.startswith("/") or inside(f, roots) or inside(await resolved(f), roots)}
+    return {"PATH": ":".join(sorted(folders, key=last.__contains__))} if last else {}
