@@ -375,6 +375,16 @@ async def test_sockets_in_the_hosts_tmp_are_closed(box):
         assert "[exit code 1]" in await box.bash(connect(server))
 
 
+async def test_a_container_engines_socket_in_the_home_is_closed(box, monkeypatch):
+    (folder := box.user / ".docker/desktop").mkdir(parents=True)
+    monkeypatch.chdir(folder)  # The whole path could be too long for an address.
+    with listener(socket.AF_UNIX, "docker.sock") as server:
+        command = f"cd {folder}; {connect(server)}"
+        assert "connected" not in await box.bash(command)
+        box.approve()
+        assert await box.bash(command, sandbox_permissions="network") == "connected"
+
+
 async def test_an_older_landlock_closes_unix_sockets_through_seccomp(rig, monkeypatch):
     monkeypatch.setattr("dsh.world.shell.backends.syscalls.landlock_version", lambda: 3)
     box = await rig(patch=backends("landlock"))

@@ -11,7 +11,7 @@ _IN_HOME = """
     .pypirc .gem/credentials .cargo/credentials .cargo/credentials.toml .cache/huggingface/token
     .cache/huggingface/stored_tokens .local/share/keyrings .local/share/uv/credentials .mozilla Library/Keychains
     .dsh .dsh-py .claude.json .claude/.credentials.json .codex/auth.json .gemini/oauth_creds.json
-    .pi/agent/auth.json .local/share/opencode/auth.json .bash_history .zsh_history
+    .pi/agent/auth.json .local/share/opencode/auth.json .bash_history .zsh_history .1password
 """
 _IN_CONFIG = """
     gcloud gh hub glab-cli doctl rclone op sops github-copilot git/credentials containers/auth.json

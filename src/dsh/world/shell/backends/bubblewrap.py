@@ -28,6 +28,9 @@ _PROC, _EMPTY = "/dev/.proc", "/dev/.empty"
 _READY = b"\nready\n"
 #: These would load code into the programs that run before the sandbox is entered.
 _LOADER_VARIABLES = ("LD_", "GCONV_PATH")
+#: Where services listen, among them container engines, which run anything for whoever reaches them.
+_SOCKETS = "/run /var/tmp /var/lib/incus /var/lib/lxd /var/snap/lxd/common /mnt/wsl /mnt/wslg"
+_SOCKETS_IN_HOME = ".docker/desktop .docker/run .colima .lima"
 #: Seconds.
 _PATIENCE = 10
 _CAP_SYS_ADMIN = 1 << 21
@@ -162,8 +165,9 @@ async def _mount_arguments(policy: Policy, look: Look, environment: Mapping[str,
     # Later views mount the empty file too, so no command may put a link in its place.
     mounts |= {"/proc": ("--bind", _PROC), _EMPTY: ("--ro-bind", _EMPTY)}
     if not policy.network:
-        runtime = environment.get("XDG_RUNTIME_DIR", "/run")
-        for path, kind in (await look.existing(["/run", "/var/tmp", runtime])).items():
+        folders = [*_SOCKETS.split(), environment.get("XDG_RUNTIME_DIR", "/run")]
+        folders += [f"{policy.user_home}/{name}" for name in _SOCKETS_IN_HOME.split()]
+        for path, kind in (await look.existing(folders)).items():
             if kind == "directory" and not inside(path, [*mounts.keys() - {"/"}, *policy.writable]):
                 mounts[path] = ("--tmpfs",)
         for path in environment.get("PATH", "").split(":"):

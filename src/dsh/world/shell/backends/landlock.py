@@ -58,7 +58,10 @@ class Landlock:
     def _bind_root(self) -> None:
         from dsh.world.shell.backends import syscalls
 
-        self._version = syscalls.landlock_version()
+        try:
+            self._version = syscalls.landlock_version()
+        except OSError as error:
+            raise UnavailableError(f"the kernel does not offer it ({error.strerror})") from None
         if self._version < _TRUNCATION:
             raise UnavailableError("it needs Linux 6.2 or later")
         syscalls.drop_privileges()
