@@ -93,8 +93,9 @@ async def test_what_the_user_made_between_calls_is_theirs(dsh, workspace):
         "ls;" * 6000,
         "eval " * 500 + "ls",
         "for a in 1 2 3 4; do " * 20 + "ls" + "; done" * 20,
+        "for a in 1 2 3 4; do " * 20 + "x=1" + "; done" * 20,
     ],
-    ids=["deep", "long", "wrapped", "loops"],
+    ids=["deep", "long", "wrapped", "loops", "loops without a command"],
 )
 def test_a_script_past_the_limits_is_not_trusted(script):
     assert Reading(script).doubts

@@ -29,6 +29,8 @@ async def test_each_part_of_a_compound_command_needs_a_rule(boot, workspace):
         assert (await dsh.call("bash", command=command)).code is None
     assert not asked
     refused = ["ls; touch z", "ls $(touch z)", "ls > z", "./ls", "PATH=. ls", "ls 'unclosed"]
+    refused += ["$CC z", "./$t", 'eval "$(pyenv init -)"', "$SHELL -c 'touch z'", "ls() { touch z; }; ls"]
+    refused += ["ls <<'E' 2>&1 | tee z\na\nE", "ls <<'E' > z; ls\na\nE", "c=ls; ls || c=touch; $c z"]
     for command in refused:
         assert (await dsh.call("bash", command=command)).code == "DENIED"
     assert [question.card for question in asked] == [TerminalCard(command) for command in refused]

@@ -68,7 +68,7 @@ class Reading:
         self._moves: tuple[Move, ...] = ()
         #: What the previous command of a pipeline lists.
         self._piped: list[str] = [UNKNOWN]
-        self._depth = 0
+        self._depth = self._passes = 0
         #: These run later than they are written, when variables may hold something else.
         self._functions: dict[str, Node] = {}
         self._traps: list[str] = []
@@ -216,6 +216,9 @@ class Reading:
 
     def _repeat(self, body: Sequence[Node]) -> None:
         """A later pass through a loop sees what an earlier one assigned."""
+        self._passes += 1
+        if self._passes > MAX_COMMANDS:
+            raise UnreadableError
         moves, before = self._moves, dict(self._words.variables)
         for part in body:
             self._visit(part)
