@@ -54,6 +54,7 @@ async def test_calls_are_told_apart_however_they_are_numbered(start, echoed, fra
     assert run.reason.kind == "completed"
     assert echoed == expected * 2
     assert len(run.requests[-1].results) == len(echoed)
+    assert len({call_id for message in run.requests[-1].history for call_id in message.results}) == len(echoed)
 
 
 @pytest.mark.parametrize("arguments", ['{"path": notes.md}', "[1]"])

@@ -96,6 +96,10 @@ async def test_an_overflow_forces_compaction_and_the_request_is_tried_again(boot
     assert (run.reason.kind, run.text) == ("completed", "Done.")
     assert [began.trigger for began in run.logged(COMPACTION_START)] == ["overflow"]
 
+    run = await dsh.run(*work(6, 2000), Step(text="Never.", faults=["overflow"] * 9))
+    assert run.reason.cause == "overflow"
+    assert 1 <= len(run.logged(COMPACTION_START)) <= 2  # Only while there is something left to take out.
+
 
 async def test_an_overflow_with_nothing_to_compact_is_not_retried_and_does_not_block_the_session(boot):
     dsh = await start(boot, window=10_000)

@@ -28,6 +28,8 @@ async def test_a_refused_image_gives_way_to_a_placeholder_and_accepted_ones_stay
     assert images(run.requests[-1]) == images(run.requests[1]) != []
     assert "the provider refused it" in run.requests[-1].results[1]
     assert "Could not process image" in run.notices[0]
+    (later,) = (await dsh.run(DONE, prompt="hello")).requests
+    assert images(later) == images(run.requests[-1])
 
 
 async def test_once_no_image_is_left_the_error_stands(boot, look):

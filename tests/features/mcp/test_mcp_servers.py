@@ -40,7 +40,7 @@ async def look(dsh, server="m"):
 
 
 def is_running(pid):
-    return os.path.exists(f"/proc/{pid}")
+    return os.path.exists(f"/proc/{pid}/cwd")  # One that is dead but not yet collected has none.
 
 
 async def test_the_reference_server(boot, home):
@@ -209,7 +209,8 @@ async def test_the_command_shows_and_reconnects(boot, home):
 
 
 async def test_a_stubborn_server_does_not_block_unloading(boot, home):
-    declare(home / "mcp.json", m=mock("stubborn"))
+    server = mock("stubborn")  # Behind a launcher, as with npx, so that only ending the group ends it.
+    declare(home / "mcp.json", m={"command": "sh", "args": ["-c", '"$@"; :', "sh", server["command"], *server["args"]]})
     pid = (await look(await boot()))["pid"]
     await boot.stop()
     assert not is_running(pid)
