@@ -7,7 +7,7 @@ from dsh.core.ui import ListCard, TextCard, counted
 from dsh.core.ui.console import show, show_json
 from dsh.features.explain import Finding
 from dsh.features.explain.checks import check_up
-from dsh.features.plugins.trial import DEFAULT_PROFILE, examined
+from dsh.features.plugins.trial import COMMON_PROFILE, examined
 from dsh.launch import APP, HOST, Host
 from dsh.launch.arguments import Parser
 
@@ -20,7 +20,7 @@ def apply(ctx: Context) -> None:
 
 async def run(host: Host) -> int:
     parser = Parser(host, "Check the rows, key, endpoint, sandbox, search and MCP servers. Exits with 1 on a failure.")
-    parser.add_argument("profile", nargs="?", metavar="PROFILE", help=f"default: {DEFAULT_PROFILE}")
+    parser.add_argument("profile", nargs="?", metavar="PROFILE", help=f"default: {COMMON_PROFILE}")
     parser.add_argument("--no-request", action="store_true", help="do not spend a few tokens on trying the model")
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse_args(host.args)

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
-    # Starting up makes no garbage worth collecting; `run` turns the collector on again.
+    # Starting up makes no garbage worth collecting; `run_app` turns the collector on again.
     gc.disable()
     try:
         from dsh.launch.command import run

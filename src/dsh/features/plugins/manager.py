@@ -20,7 +20,7 @@ from cordis.loader.rows import entries
 from dsh.core.data import Json
 from dsh.features.plugins import Changed, PluginError, Where
 from dsh.features.plugins.installing import Installer, canonical, requirement
-from dsh.features.plugins.trial import DEFAULT_PROFILE, Trouble, Vet, trial
+from dsh.features.plugins.trial import COMMON_PROFILE, Trouble, Vet, trial
 from dsh.launch import Compose, Host
 from dsh.launch.packages import PACKAGES_FILE, Package, listed, modules_folder
 from dsh.launch.profiles import PATCH_FILE, Profiles, is_built_in
@@ -125,7 +125,7 @@ class Manager:
         drafts = {path: await asyncio.to_thread(preview, path, change) for path, change in edits.items()}
         after = await trial(self._host, self._compose, drafts, self._vet)
         before = after
-        if after.faults or after.waiting or not (after.has_app or self._host.profile == DEFAULT_PROFILE):
+        if after.faults or after.waiting or not (after.has_app or self._host.profile == COMMON_PROFILE):
             before = await trial(self._host, self._compose, {}, self._vet)
         if faults := _new_faults(before, after, rows, removing):
             shown = "".join(f"\n  {fault}" for fault in faults[:8])

@@ -7,7 +7,7 @@ from string import Template
 
 from cordis.loader import API_VERSION, walk
 from dsh.features.plugins import PluginError
-from dsh.features.plugins.trial import DEFAULT_PROFILE
+from dsh.features.plugins.trial import COMMON_PROFILE
 from dsh.launch.profiles import BUILT_IN, Profiles
 
 _TEMPLATES = Path(__file__).with_name("template")
@@ -22,7 +22,7 @@ _FILES = {
 def scaffold(parent: Path, name: str) -> Path:
     if len(name) > 40 or not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):
         raise PluginError("a plugin's name is up to 40 small letters, digits and dashes, such as word-count.")
-    ours = [row.id for row in walk(Profiles(Path(os.devnull)).rows(DEFAULT_PROFILE))]
+    ours = [row.id for row in walk(Profiles(Path(os.devnull)).rows(COMMON_PROFILE))]
     if name in ("py", *ours) or (BUILT_IN / f"{name}.yml").exists():
         raise PluginError(f"dsh itself uses the name '{name}'. Choose another.")
     folder, word = parent / name, name.replace("-", "_")

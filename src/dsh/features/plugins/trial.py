@@ -16,7 +16,7 @@ from dsh.launch.packages import PACKAGES_FILE
 from dsh.launch.profiles import Profiles
 
 #: What the commands look at unless they are given a profile: all that the front ends have in common.
-DEFAULT_PROFILE = "live"
+COMMON_PROFILE = "live"
 
 #: Sees a plugin file before it runs, and raises `NotTriedError` to keep it from running.
 Vet = Callable[[Path, bytes], None]
@@ -42,7 +42,7 @@ class Examined(msgspec.Struct, frozen=True):
 
 def subject(host: Host, profile: str | None) -> tuple[Host, Compose]:
     """Another profile, as this home would start it. The options of this run are left out."""
-    name = profile or DEFAULT_PROFILE
+    name = profile or COMMON_PROFILE
     return replace(host, profile=name, args=[]), partial(Profiles(host.home).compose, name)
 
 
