@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from cordis.errors import ConfigError, describe
 from cordis.files import write_whole
 from cordis.loader.documents import Document
+from cordis.loader.entries import with_field
 from cordis.loader.tree import RowChange
 
 _WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -44,22 +45,6 @@ def preview(path: Path, change: Callable[[Any], Any]) -> bytes:
 def record(path: Path, change: RowChange) -> None:
     if change.row.id:
         edit(path, lambda data: with_field(data, change.row.id, change.field, change.value))
-
-
-def with_field(data: Any, row_id: str, field: str, value: object) -> Any:
-    """Set a field on the last entry for the row in a list of rows or a patch; or add a patch entry that sets it."""
-    data = data or []
-    if matches := [entry for entry in _entries(data) if entry.get("id") == row_id and "insert" not in entry]:
-        matches[-1][field] = value
-    else:
-        data.append({"id": row_id, field: value})
-    return data
-
-
-def _entries(data: Any) -> Iterator[Any]:
-    for entry in data or ():
-        yield entry
-        yield from _entries(entry.get("config") if entry.get("group") else entry.get("insert"))
 
 
 def _changed(old: Document, change: Callable[[Any], Any]) -> bytes:

@@ -1,7 +1,6 @@
 """`dsh inspect`: starts a profile without its app, and shows its plugins."""
 
 from cordis import Context
-from cordis.errors import log
 from dsh.core.ui.console import show, show_json
 from dsh.features.plugins.report import report
 from dsh.features.plugins.tree import snapshot
@@ -28,6 +27,4 @@ async def run(host: Host) -> int:
         show_json(tree)
     else:
         show(report(tree, options.show))
-    if found.mistake:
-        log.warning("%s Until that is mended, only the bundles' rows are shown.", found.mistake)
-    return int(bool(found.mistake))
+    return found.warn_of_mistake()

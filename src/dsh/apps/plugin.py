@@ -65,13 +65,11 @@ async def _list(host: Host, options: argparse.Namespace) -> int:
     rows = [row for row in rows if options.all or not row.built_in or row.plugin.state != "active"]
     if options.json:
         show_json(rows)
+    elif options.all:
+        show(listing(rows))
     else:
-        show(
-            [*listing(rows), *([] if options.all else [TextCard("With --all, dsh's own running rows are listed too.")])]
-        )
-    if found.mistake:
-        log.warning("%s Until that is mended, only the bundles' rows are shown.", found.mistake)
-    return int(bool(found.mistake))
+        show([*listing(rows), TextCard("With --all, dsh's own running rows are listed too.")])
+    return found.warn_of_mistake()
 
 
 def _parse(host: Host) -> argparse.Namespace:

@@ -120,7 +120,7 @@ class Installer:
     def _came_from(self, name: str, wanted: str) -> bool:
         address = re.sub(r"@[^/]*$|#.*", "", wanted.removeprefix("git+"))
         found = self._installed().get(name)
-        return bool(found) and f'{address}"' in ((found and found.read_text("direct_url.json")) or "")
+        return found is not None and f'{address}"' in (found.read_text("direct_url.json") or "")
 
     async def _installer(self, action: str, *arguments: str) -> None:
         if self._uv:

@@ -3,9 +3,8 @@
 import asyncio
 import os
 import re
-import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,14 @@ from ruamel.yaml.comments import TaggedScalar
 
 from cordis import CordisError, did_you_mean
 from cordis.loader import Document, Row, walk
-from cordis.loader.editing import edit, preview, with_field
+from cordis.loader.editing import edit, preview
+from cordis.loader.entries import all_entries, entries_for, with_entry, with_field, without_rows
 from cordis.loader.rows import entries
 from dsh.core.data import Json
 from dsh.features.plugins import Changed, PluginError, Where
+from dsh.features.plugins.copies import copied, move
 from dsh.features.plugins.installing import Installer, canonical, requirement
-from dsh.features.plugins.trial import COMMON_PROFILE, Trouble, Vet, trial
+from dsh.features.plugins.trial import COMMON_PROFILE, WHOLE_PROFILE, Trouble, Vet, trial
 from dsh.launch import Compose, Host
 from dsh.launch.packages import PACKAGES_FILE, Package, listed, modules_folder
 from dsh.launch.profiles import PATCH_FILE, Profiles, is_built_in
@@ -68,28 +69,36 @@ class Manager:
             return await self._commit({self._listing: lambda data: {**(data or {}), name: entry}}, rows)
 
     async def remove(self, name: str) -> Changed:
-        packages = listed(Document.read_or_empty(self._listing))
-        for key, package in packages.items():
-            if canonical(name) == key or name in self._rows_of(package):
-                rows = self._rows_of(package)
-                unlist = {self._listing: lambda data, gone=key: {k: v for k, v in data.items() if k != gone}}
-                changed = await self._commit({**self._purging(rows), **unlist}, rows, removing=True)
-                await Installer(self._host, self._folder).uninstall(key)
-                return changed
-        own = list(_mentions(self._patch_data(self._patch), name))
-        if not any("name" in entry for entry in own):
+        for key, package in listed(Document.read_or_empty(self._listing)).items():
+            rows = self._rows_of(package)
+            if canonical(name) == key or name in rows:
+                return await self._remove_package(key, rows)
+        return await self._remove_row(name)
+
+    async def _remove_package(self, name: str, rows: list[str]) -> Changed:
+        def unlist(data: Json) -> Json:
+            return {key: package for key, package in data.items() if key != name}
+
+        changed = await self._commit({**self._purging(rows), self._listing: unlist}, rows, removing=True)
+        await Installer(self._host, self._folder).uninstall(name)
+        return changed
+
+    async def _remove_row(self, row_id: str) -> Changed:
+        own = entries_for(_read_patch(self._patch), row_id)
+        if not any("name" in entry for entry in own):  # This patch does not insert it.
             try:
-                origin = self._row(name).origin
+                origin = self._row(row_id).origin
             except CordisError:
-                if not own:
+                if not own:  # Otherwise the row is gone, and its entries are what has to be removed.
                     raise
             else:
-                raise PluginError(f"'{name}' comes from {origin.label}, not from {self._patch}. Disable it instead.")
-        changed = await self._commit(self._purging([name]), [name], removing=True)
-        for copy in (self._folder / "plugins" / name, self._folder / "plugins" / f"{name}.py"):
+                raise PluginError(f"'{row_id}' comes from {origin.label}, not from {self._patch}. Disable it instead.")
+        changed = await self._commit(self._purging([row_id]), [row_id], removing=True)
+        plugins = self._folder / "plugins"
+        for copy in (plugins / row_id, plugins / f"{row_id}.py"):
             if copy.exists() and any(entry.get("name") == f"./plugins/{copy.name}" for entry in own):
-                # It may be the only copy there is.
-                _move(copy, kept := self._folder / "plugins" / "removed" / copy.name)
+                kept = plugins / "removed" / copy.name  # It may be the only copy there is.
+                move(copy, kept)
                 changed.warnings.append(f"Its code is kept in {kept}.")
         return changed
 
@@ -101,9 +110,9 @@ class Manager:
         existing = next((each for each in walk(self._compose().rows) if each.id == row_id), None)
         if existing and (existing.name, existing.origin.document.path) != (row["name"], self._patch):
             raise PluginError(f"there is already a row '{row_id}', from {existing.origin.label}. Rename {path.name}.")
-        self._patch_data(self._patch)
-        with _copied(path, self._folder / "plugins" / path.name):
-            edits = {} if existing else {self._patch: lambda data: _appended(data, {"insert": [row]})}
+        _read_patch(self._patch)  # Nothing is copied if it is broken.
+        with copied(path, self._folder / "plugins" / path.name):
+            edits = {} if existing else {self._patch: lambda data: with_entry(data, {"insert": [row]})}
             return await self._commit(edits, [row_id])
 
     async def _set(self, field: str, values: Mapping[str, object]) -> Changed:
@@ -150,7 +159,7 @@ class Manager:
             with suppress(CordisError):  # A broken package can still be removed.
                 bundle = Document.read(modules_folder(self._folder) / file).value
                 patch = bundle.get("patch") if isinstance(bundle, dict) else None
-                found += [str(entry["id"]) for entry in _all_entries(patch) if entry.keys() >= {"id", "name"}]
+                found += [str(entry["id"]) for entry in all_entries(patch) if entry.keys() >= {"id", "name"}]
         return found
 
     def _purging(self, row_ids: Collection[str]) -> Edits:
@@ -160,97 +169,31 @@ class Manager:
         edits = {}
         for path in (*others, self._patch):
             with suppress(CordisError):
-                found = [entry for row_id in row_ids for entry in _mentions(self._patch_data(path), row_id)]
+                found = [entry for row_id in row_ids for entry in entries_for(_read_patch(path), row_id)]
                 if found and (path == self._patch or not any("name" in entry for entry in found)):
-                    edits[path] = partial(_without, row_ids)
+                    edits[path] = partial(without_rows, row_ids=row_ids)
         return edits
 
-    @staticmethod
-    def _patch_data(path: Path) -> list[Json]:
-        document = Document.read_or_empty(path)
-        return [entry for entry, _ in entries(document.value, document.at())]
+
+def _read_patch(path: Path) -> list[Json]:
+    """Raises `ConfigError` unless it is a list of entries."""
+    document = Document.read_or_empty(path)
+    return [entry for entry, _ in entries(document.value, document.at())]
 
 
 def _new_faults(before: Trouble, after: Trouble, rows: list[str], removing: bool) -> list[str]:
-    if "" in before.faults:  # Nothing could start, so no row's fault is known to be new.
-        return [fault for name, fault in after.faults.items() if name in ("", *rows) and not removing]
+    if WHOLE_PROFILE in before.faults:  # Nothing could start, so no row's fault is known to be new.
+        return [] if removing else [fault for name, fault in after.faults.items() if name in (WHOLE_PROFILE, *rows)]
     faults = [fault for name, fault in after.faults.items() if name not in before.faults or name in rows]
-    return faults or ["the profile would be left without its app."] * (before.has_app and not after.has_app)
-
-
-def _children(entry: Any) -> Any:
-    return entry.get("config") if entry.get("group") else entry.get("insert")
-
-
-def _all_entries(data: Any) -> Iterator[Json]:
-    for entry in data if isinstance(data, list) else ():
-        if isinstance(entry, dict):
-            yield entry
-            yield from _all_entries(_children(entry))
-
-
-def _mentions(data: Any, row_id: str) -> Iterator[Json]:
-    return (entry for entry in _all_entries(data) if entry.get("id") == row_id)
-
-
-def _without(row_ids: Collection[str], data: Any) -> Any:
-    for index in reversed(range(len(data) if isinstance(data, list) else 0)):
-        if isinstance(entry := data[index], dict):
-            _without(row_ids, _children(entry))
-            if entry.get("id") in row_ids or entry.get("insert") == []:
-                del data[index]
-    return data
-
-
-def _appended(data: Any, entry: Json) -> Any:
-    data = data or []
-    data.append(entry)
-    return data
+    if not faults and before.has_app and not after.has_app:
+        return ["the profile would be left without its app."]
+    return faults
 
 
 def _tagged(value: object) -> object:
+    """With each `{"!expr": SOURCE}` as the YAML tag that it stands for."""
     if isinstance(value, dict) and list(value) == ["!expr"]:
         return TaggedScalar(value["!expr"], style="'", tag="!expr")
     if isinstance(value, dict):
         return {key: _tagged(item) for key, item in value.items()}
     return list(map(_tagged, value)) if isinstance(value, list) else value
-
-
-@contextmanager
-def _copied(source: Path, target: Path) -> Iterator[None]:
-    """If the block raises, what was there comes back."""
-    if source == target:
-        yield
-        return
-    backup = target.with_name(f".{target.name}.before")
-    if had_one := target.exists():
-        _move(target, backup)
-    try:
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if source.is_dir():
-                shutil.copytree(source, target, ignore=shutil.ignore_patterns(".git", ".venv", "__pycache__"))
-            else:
-                shutil.copyfile(source, target)
-        except OSError as error:
-            raise PluginError(f"{source} cannot be copied to {target}: {error.strerror or error}.") from None
-        yield
-    except BaseException:
-        _delete(target)
-        if had_one:
-            backup.rename(target)
-        raise
-    _delete(backup)
-
-
-def _move(source: Path, target: Path) -> None:
-    _delete(target)
-    target.parent.mkdir(exist_ok=True)
-    source.rename(target)
-
-
-def _delete(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

@@ -9,6 +9,8 @@ from cordis import did_you_mean
 from dsh.core.ui import Card, ListCard, TableCard, TextCard
 from dsh.features.plugins import EventInfo, Node, PluginError, RowInfo, Tree
 
+_LISTENER_COLUMNS = ["Plugin", "Priority", "Agents"]
+
 
 def report(tree: Tree, name: str = "") -> list[Card]:
     """Everything in brief; or all about the row, service or event with that name."""
@@ -41,9 +43,6 @@ def listing(rows: list[RowInfo]) -> list[Card]:
     ]
     problems = [row.problem for row in rows if row.problem]
     return [TableCard(["Row", "State", "Provides", "From"], lines), *([ListCard(problems)] if problems else [])]
-
-
-_LISTENER_COLUMNS = ["Plugin", "Priority", "Agents"]
 
 
 def _events(events: list[EventInfo]) -> Card:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cordis import ConfigError, Context, CordisError
+from cordis.errors import log
 from cordis.loader import LOADER
 from dsh.launch import APP, Compose, Host
 from dsh.launch.boot import announce_ready, mounted
@@ -17,6 +18,9 @@ from dsh.launch.profiles import Profiles
 
 #: What the commands look at unless they are given a profile: all that the front ends have in common.
 COMMON_PROFILE = "live"
+
+#: In place of a row's name, for a fault because of which no row starts.
+WHOLE_PROFILE = ""
 
 #: Sees a plugin file before it runs, and raises `NotTriedError` to keep it from running.
 Vet = Callable[[Path, bytes], None]
@@ -27,7 +31,7 @@ class NotTriedError(CordisError):
 
 
 class Trouble(msgspec.Struct, frozen=True):
-    #: What stops the launch, and what fails: by row, or under "" and "ready" for the profile as a whole.
+    #: What stops the launch, and what fails: by row, under `WHOLE_PROFILE`, or under "ready" for a refusal at `READY`.
     faults: dict[str, str] = {}
     #: The rows that wait for a service, and that dsh starts without.
     waiting: dict[str, str] = {}
@@ -38,6 +42,12 @@ class Examined(msgspec.Struct, frozen=True):
     root: Context
     #: A mistake in the user's files, because of which `root` has only the profile's bundles.
     mistake: str = ""
+
+    def warn_of_mistake(self) -> int:
+        """Gives the exit status of a command that has shown the rows."""
+        if self.mistake:
+            log.warning("%s Until that is mended, only the bundles' rows are shown.", self.mistake)
+        return 1 if self.mistake else 0
 
 
 def subject(host: Host, profile: str | None) -> tuple[Host, Compose]:
@@ -80,4 +90,4 @@ async def trial(host: Host, compose: Compose, drafts: Mapping[Path, bytes], vet:
                 trouble.faults["ready"] = refusal
             return trouble
     except CordisError as error:
-        return Trouble({"": str(error)})
+        return Trouble({WHOLE_PROFILE: str(error)})
