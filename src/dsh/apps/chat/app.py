@@ -92,5 +92,6 @@ def _terminal(host: Host, mask: Callable[[str], str]) -> Terminal:
     from dsh.apps.chat.screen import Screen
 
     history = PrivateHistory(host.home / "history", mask)
+    # The Linux console and xterm are the two that do not wrap their lines anew when they are resized.
     folds = host.env.get("TERM") != "linux" and ("XTERM_VERSION" not in host.env or "TMUX" in host.env)
     return Screen(history, colour=not host.env.get("NO_COLOR"), folds=folds)

@@ -26,7 +26,7 @@ _MAX_SESSIONS = 200
 class Asker:
     def __init__(self, ctx: Context, terminal: Terminal, ink: Ink) -> None:
         self._ctx, self._terminal, self._ink = ctx, terminal, ink
-        self._floor = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
 
     async def approve(self, asking: Asking, next: Next[Answer]) -> Answer:
         question = asking.question
@@ -75,6 +75,7 @@ class Asker:
             raise UsageError("finding a session needs the row `library`, which is not running.")
         if prefix:
             return (await library.find(prefix)).id
+        # Two sessions can look alike, so a choice is known by its identity. Keeping it keeps that from being reused.
         ids: dict[int, tuple[Choice, str]] = {}
 
         async def search(query: str) -> list[Choice]:
@@ -83,7 +84,7 @@ class Asker:
             else:
                 entries = await library.listing(workspace=workspace, limit=_MAX_SESSIONS)
             found = [(_describe(entry, workspace), entry.id) for entry in entries if entry.id != besides]
-            ids.update((id(pair[0]), pair) for pair in found)  # Two sessions can look alike.
+            ids.update((id(pair[0]), pair) for pair in found)
             return [choice for choice, _ in found]
 
         dialog = Dialog(
@@ -98,7 +99,7 @@ class Asker:
 
     async def _ask(self, dialog: Dialog, about: Sequence[RenderableType] = ()) -> Picked | None:
         """What it is about goes to the scrollback, whole, however long it is."""
-        async with self._floor:
+        async with self._one_at_a_time:
             self._ink.print(Group(*about))
             return await self._terminal.ask(dialog)
 

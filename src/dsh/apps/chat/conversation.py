@@ -10,57 +10,47 @@ from cordis import Context, CordisError
 from cordis.timers import interval
 from dsh import __version__
 from dsh.apps.chat.asking import Asker
+from dsh.apps.chat.commands import offer_commands
 from dsh.apps.chat.completing import complete
 from dsh.apps.chat.ink import Ink, one_line, words
 from dsh.apps.chat.items import failure
 from dsh.apps.chat.shell import run_shell
+from dsh.apps.chat.status import StatusLine
 from dsh.apps.chat.terminal import Client, Completion, Sent, Terminal
 from dsh.apps.chat.view import View
 from dsh.core.agent import AGENT_STATUS, INBOX_SPLICED, Agent, model_of
 from dsh.core.agent.opening import Opening, open_agent, working_folder
-from dsh.core.commands import COMMANDS, Command, Output
+from dsh.core.commands import COMMANDS
 from dsh.core.llm import HUMAN, LLM, ModelChoice, text_of
 from dsh.core.questions import QUESTIONS
 from dsh.core.session import SESSION_EVENT, Logged
-from dsh.core.session.events import MODEL_CHOICE, STEP_END, TURN_START
+from dsh.core.session.events import MODEL_CHOICE, STEP_END
 from dsh.core.tools import TOOLS_PROGRESS
-from dsh.core.ui import TableCard, printable
-from dsh.features.compaction import COMPACTION
+from dsh.core.ui import printable
 from dsh.features.library import LIBRARY
-from dsh.features.plan import is_planning
-from dsh.features.usage import USAGE
 from dsh.safety.approval import APPROVAL_REQUEST
 from dsh.safety.sandbox import SANDBOX
-
-_KEYS = [
-    ["Enter", "Send; during a turn, steer its next step"],
-    ["Tab", "Complete; during a turn, queue for afterwards"],
-    ["Ctrl-J, Alt-Enter, \\ Enter", "New line"],
-    ["Up, Down, Ctrl-R", "Earlier input"],
-    ["Esc", "Stop"],
-    ["Ctrl-C", "Stop, or clear the input; twice, leave"],
-    ["Ctrl-D", "Leave"],
-]
 
 
 class Conversation(Client):
     _agent: Agent
     _view: View
+    _status: StatusLine
 
     def __init__(self, ctx: Context, terminal: Terminal) -> None:
         self._ctx, self._terminal = ctx, terminal
         self._ink = Ink(terminal)
         self._asker = Asker(ctx, terminal, self._ink)
-        self._errand: asyncio.Task[None] | None = None
+        #: Deals with the line that was sent last. That takes a while for a `/command` or a `!command`.
+        self._handling: asyncio.Task[None] | None = None
         self._wants_new = False
-        self._cost = ""
 
     async def run(self, opening: Opening, prompt: str, pick: str | None) -> str | None:
         """`pick` has the user choose a session first. Gives the session's id if it was a reload that ended this."""
         ctx = self._ctx
         ctx.on(APPROVAL_REQUEST, self._asker.approve)
         ctx[QUESTIONS].answer_with(ctx, self._asker.answer)
-        self._offer_commands()
+        offer_commands(ctx, self._terminal, self._asker, on_new=self._ask_for_new)
         if pick is not None:
             if not (picked := await self._asker.session(pick, await working_folder(ctx, opening.cwd))):
                 return None
@@ -90,12 +80,12 @@ class Conversation(Client):
 
     @property
     def busy(self) -> bool:
-        return self._agent.status == "running" or self._errand is not None or self._view.has_subagents
+        return self._agent.status == "running" or self._handling is not None or self._view.has_subagents
 
     def stop(self) -> None:
         agent = self._agent
-        if self._errand:
-            self._errand.cancel()
+        if self._handling:
+            self._handling.cancel()
         elif self.busy:
             agent.cancel(keep_inbox=True)
             self._hand_back(agent)
@@ -104,16 +94,7 @@ class Conversation(Client):
         return self._view.live(rows)
 
     def status(self) -> str:
-        try:
-            return printable(" · ".join(filter(None, self._status_parts())))
-        except CordisError as error:  # As when the default model has just been misspelt in the settings.
-            return printable(str(error))
-
-    def _status_parts(self) -> list[str | None]:
-        agent, model, compaction = self._agent, self._model, self._ctx.get(COMPACTION)
-        mode = "plan mode" if is_planning(agent.session) else self._ctx[SANDBOX].mode(agent)
-        fill = f"context {compaction.fill(agent).share:.0%}" if compaction else None
-        return [model.model, model.effort, mode, fill, self._cost]
+        return self._status.text()
 
     async def complete(self, before: str) -> list[Completion]:
         return await complete(self._ctx, self._agent, before)
@@ -124,13 +105,13 @@ class Conversation(Client):
 
     async def _attend_to(self, sent: Sent) -> None:
         """In a task of its own, so that Esc can stop it."""
-        errand = self._errand = self._ctx.spawn(self._pass_on(sent), "input")
+        handling = self._handling = self._ctx.spawn(self._pass_on(sent), "input")
         try:
-            await asyncio.wait([errand])
+            await asyncio.wait([handling])
         finally:
-            errand.cancel()
-            self._errand = None
-            self._view.begin_errand("")
+            handling.cancel()
+            self._handling = None
+            self._view.end_command()
             self._terminal.refresh()
 
     async def _pass_on(self, sent: Sent) -> None:
@@ -139,30 +120,44 @@ class Conversation(Client):
             if self._ctx[COMMANDS].is_command(text):
                 await self._command(text)
             elif text.startswith("!") and text != "!":
-                self._view.begin_errand(text)
-                await run_shell(self._ctx, agent, text[1:], self._view.on_errand_output)
+                self._view.begin_command(text)
+                await run_shell(self._ctx, agent, text[1:], self._view.on_command_output)
             elif text:
-                await self._asker.key_if_missing(self._model)
-                self._ctx[LLM].check(self._model)
-                (agent.steer if agent.status == "running" and not sent.queued else agent.followup)(text)
+                await self._prompt(text, queued=sent.queued)
         except CordisError as error:
             self._ink.print(failure(str(error)))
             self._terminal.draft(text)
 
+    async def _prompt(self, text: str, *, queued: bool) -> None:
+        await self._asker.key_if_missing(self._model)
+        self._ctx[LLM].check(self._model)
+        if self._agent.status == "running" and not queued:
+            self._agent.steer(text)
+        else:
+            self._agent.followup(text)
+
     async def _command(self, line: str) -> None:
-        self._view.begin_errand(line)
+        self._view.begin_command(line)
         output = await self._ctx[COMMANDS].run(self._agent, line)
         if output.confirm and await self._asker.confirm(output.confirm):
             output = await self._ctx[COMMANDS].run(self._agent, output.confirm)
         if self._wants_new:
-            self._wants_new, model = False, self._agent.session.last(MODEL_CHOICE)
-            spec, effort = (f"{model.provider}/{model.model}", model.effort) if model else (None, None)
-            mode = self._ctx[SANDBOX].mode(self._agent)
-            await self._switch(Opening(self._agent.session.cwd, model=spec, effort=effort, permission=mode))
+            self._wants_new = False
+            await self._switch(self._opening_like_this())
         elif output.switch_to:
             await self._switch(Opening(session_id=output.switch_to))
         if output.draft:
             self._terminal.draft(printable(output.draft))
+
+    def _ask_for_new(self) -> None:
+        self._wants_new = True
+
+    def _opening_like_this(self) -> Opening:
+        """A new session with this one's folder and mode, and its model if that was chosen."""
+        opening = Opening(self._agent.session.cwd, permission=self._ctx[SANDBOX].mode(self._agent))
+        if model := self._agent.session.last(MODEL_CHOICE):
+            return replace(opening, model=f"{model.provider}/{model.model}", effort=model.effort)
+        return opening
 
     async def _open(self, opening: Opening) -> Agent:
         return await open_agent(self._ctx, replace(opening, check_model=False))
@@ -174,13 +169,13 @@ class Conversation(Client):
 
     def _follow(self, agent: Agent) -> None:
         self._ink.print(one_line(("dsh", "bold cyan"), (f" {__version__} · {agent.session.cwd}", "dim")))
-        view = View(self._ink, agent)
-        self._agent, self._view, self._cost = agent, view, ""
+        view, status = View(self._ink, agent), StatusLine(self._ctx, agent, self._terminal.refresh)
+        self._agent, self._view, self._status = agent, view, status
 
         def on_event(logged: Logged) -> None:
             view.on_event(logged)
             if logged.event.type == STEP_END.name and agent is self._agent:
-                self._ctx.spawn(self._count_cost(agent), "cost")
+                status.update_cost()
             if agent.status == "running" and logged.session is agent.session:
                 self._terminal.refresh()
 
@@ -188,22 +183,12 @@ class Conversation(Client):
         agent.ctx.on(TOOLS_PROGRESS, view.on_progress)
         agent.ctx.on(AGENT_STATUS, lambda _: self._terminal.refresh())
         self._hand_back(agent)
-        if agent.session.last_seq(TURN_START) >= 0:
-            self._ctx.spawn(self._count_cost(agent), "cost")
 
     def _hand_back(self, agent: Agent) -> None:
         """What the user sent and the model has not seen returns to the input."""
         if unseen := [message for message in agent.inbox.waiting() if message.source == HUMAN]:
             agent.inbox.remove(unseen)
             self._terminal.draft(printable("\n".join(text_of(message.content) for message in unseen)))
-
-    async def _count_cost(self, agent: Agent) -> None:
-        with suppress(CordisError):
-            if (usage := self._ctx.get(USAGE)) and agent is self._agent:
-                spend = (await usage.tally(agent)).session
-                if agent is self._agent and spend.requests > spend.unpriced:
-                    self._cost = spend.money
-                    self._terminal.refresh()
 
     async def _close(self, agent: Agent) -> bool:
         """Whether it is kept. A new session in which nothing was said is not, or `--continue` would pick it."""
@@ -214,26 +199,3 @@ class Conversation(Client):
             with suppress(CordisError):
                 await library.delete(agent.id)
         return not is_empty
-
-    def _offer_commands(self) -> None:
-        async def new(agent: Agent, text: str) -> str:
-            self._wants_new = True
-            return ""
-
-        async def resume(agent: Agent, prefix: str) -> Output:
-            return Output(switch_to=await self._asker.session(prefix, agent.session.cwd, besides=agent.id))
-
-        async def keys(agent: Agent, text: str) -> Output:
-            return Output(cards=[TableCard(["Key", "What it does"], _KEYS)])
-
-        async def leave(agent: Agent, text: str) -> str:
-            self._terminal.sent.put_nowait(None)
-            return ""
-
-        for command in (
-            Command("new", "Start a new session", new, needs_idle=True),
-            Command("resume", "Carry on an earlier session", resume, "[ID]", needs_idle=True),
-            Command("keys", "List the keys", keys),
-            Command("quit", "Leave", leave),
-        ):
-            self._ctx[COMMANDS].register(self._ctx, command)

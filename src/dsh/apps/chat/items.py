@@ -65,7 +65,9 @@ def last_lines(output: str, count: int) -> list[RenderableType]:
 
 
 def _output(output: Output) -> RenderableType:
-    return Group(*([words(output.text, "red" * output.failed)] if output.text else []), *map(card, output.cards))
+    return Group(
+        *([words(output.text, "red" if output.failed else "")] if output.text else []), *map(card, output.cards)
+    )
 
 
 def _call(item: CallItem) -> RenderableType | None:

@@ -63,5 +63,5 @@ class Menu:
         dialog = self.dialog
         if typed.strip() and not dialog.search and not self.picked(typed):
             return f"Type a number from 1 to {len(dialog.choices)} · Esc cancels"
-        keys = [dialog.choices and "↑↓ choose", dialog.multiple and "Space ticks", "Enter confirms", "Esc cancels"]
-        return " · ".join(key for key in keys if isinstance(key, str)) if self.armed else ""
+        keys = ["↑↓ choose" if dialog.choices else "", "Space ticks" if dialog.multiple else ""]
+        return " · ".join([*filter(None, keys), "Enter confirms", "Esc cancels"]) if self.armed else ""

@@ -1,4 +1,4 @@
-"""The few rows at the bottom that are redrawn: what is under way, the prompt or a dialog, and the status line."""
+"""A terminal that can move its cursor. Only a few rows at the bottom are redrawn; the rest is scrollback."""
 
 import asyncio
 import sys
@@ -12,35 +12,18 @@ from prompt_toolkit import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition
-from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.history import History
-from prompt_toolkit.layout import BufferControl, ConditionalContainer, Dimension, HSplit, Layout, VerticalAlign, Window
-from prompt_toolkit.layout.containers import AnyContainer
-from prompt_toolkit.layout.controls import FormattedTextControl
-from prompt_toolkit.layout.menus import CompletionsMenu
-from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, PasswordProcessor, Processor
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.styles import Style
-from prompt_toolkit.widgets import SearchToolbar
 
 from dsh.apps.chat.frames import Footprint, FrameOutput
 from dsh.apps.chat.keys import bindings
+from dsh.apps.chat.layout import STYLE, layout
 from dsh.apps.chat.menu import Menu
 from dsh.apps.chat.terminal import Dialog, Picked, Sent, Terminal, catching_output
 
 #: Seconds without a key before a question takes the keyboard, and then before Enter answers it.
 _QUIET, _GLANCE = 0.6, 0.35
-
-_STYLE = {
-    "accent": "ansicyan",
-    "completion-menu": "bg:default fg:default",
-    "completion-menu.completion.current": "noreverse bg:default ansicyan bold",
-    "completion-menu.meta.completion": "bg:default fg:default dim",
-    "completion-menu.meta.completion.current": "bg:default ansicyan",
-    "scrollbar.background": "bg:default",
-    "scrollbar.button": "bg:default",
-}
 
 
 class _Completer(Completer):
@@ -64,23 +47,25 @@ class Screen(Terminal):
         """`folds` says whether the terminal wraps its lines anew when it is resized."""
         super().__init__()
         self.colour = colour
+        #: Where a prompt is typed.
         self.box = Buffer(history=history, completer=_Completer(self), complete_while_typing=True)
+        #: Where the answer to a dialog is typed.
         self.field = Buffer(multiline=False, on_text_changed=self._search)
         self.menu: Menu | None = None
         #: The last key was a Ctrl-C that had nothing to stop or to clear.
         self.leaving = False
         self._last_key = 0.0
         self._unwritten: deque[str] = deque()
-        self._live: list[str] = []
-        self._state = ""
+        self.live_lines: list[str] = []
+        self.status_line = ""
         self._footprint = Footprint() if folds else None
         output = FrameOutput.from_pty(sys.stdout, enable_bell=False)
         assert isinstance(output, FrameOutput)
         output.enable_cpr = False
         self._output = output
         self._app = Application[None](
-            self._layout(),
-            Style.from_dict(_STYLE),
+            layout(self),
+            Style.from_dict(STYLE),
             key_bindings=bindings(self),
             color_depth=ColorDepth.DEPTH_4_BIT if colour else ColorDepth.DEPTH_1_BIT,
             include_default_pygments_style=False,
@@ -151,7 +136,10 @@ class Screen(Terminal):
 
     def _exit(self, error: Exception | None = None) -> None:
         if self._app.future and not self._app.future.done():
-            self._app.exit(exception=error) if error else self._app.exit()
+            if error:
+                self._app.exit(exception=error)
+            else:
+                self._app.exit()
 
     def _note_key(self, _: object) -> None:
         self._last_key = time.monotonic()
@@ -170,8 +158,8 @@ class Screen(Terminal):
     def _begin_frame(self, app: Application[None]) -> None:
         self._output.in_frame = True
         try:
-            self._live = [] if self.menu else self.client.live(max(self._output.get_size().rows - 6, 1))
-            self._state = self.client.status()
+            self.live_lines = [] if self.menu else self.client.live(max(self._output.get_size().rows - 6, 1))
+            self.status_line = self.client.status()
         except Exception as error:
             self._exit(error)
         if self._footprint:
@@ -189,43 +177,3 @@ class Screen(Terminal):
     def _write_out(self) -> None:
         while self._unwritten:
             self._output.write_raw(self._unwritten.popleft())
-
-    def _layout(self) -> Layout:
-        asking = Condition(lambda: self.menu is not None)
-        secret = Condition(lambda: bool(self.menu and self.menu.dialog.secret))
-        search = SearchToolbar(backward_search_prompt="  history: ")
-        box = BufferControl(self.box, [self._placeholder(self.box)], search_buffer_control=search.control)
-        field = BufferControl(
-            self.field, [ConditionalProcessor(PasswordProcessor(), secret), self._placeholder(self.field)]
-        )
-        menu = FormattedTextControl(lambda: self.menu.draw(self.field.text, self.width) if self.menu else "")
-        dialog = HSplit([Window(menu, wrap_lines=True, dont_extend_height=True), _input_window(field)])
-        rows: list[AnyContainer] = [
-            Window(FormattedTextControl(lambda: ANSI("\n".join([*self._live, ""]))), dont_extend_height=True),
-            ConditionalContainer(dialog, asking),
-            ConditionalContainer(prompt := _input_window(box), ~asking),
-            CompletionsMenu(max_height=8, extra_filter=~asking),
-            search,
-            Window(FormattedTextControl(self._status), height=1),
-        ]
-        return Layout(HSplit(rows, align=VerticalAlign.TOP), prompt)
-
-    def _placeholder(self, buffer: Buffer) -> Processor:
-        def words() -> str:
-            if self.menu:
-                return self.menu.dialog.words
-            return "Enter steers, Tab queues" if self.client.busy else "Ask anything; / commands, @ files, ! shell"
-
-        return ConditionalProcessor(AfterInput(words, "dim"), Condition(lambda: not buffer.text))
-
-    def _status(self) -> StyleAndTextTuples:
-        if self.leaving and not (self.box.text or self.client.busy):
-            return [("dim", "  Press Ctrl-C again to leave")]
-        return [("dim", f"  {self.menu.hint(self.field.text) if self.menu else self._state}")]
-
-
-def _input_window(control: BufferControl) -> Window:
-    def prefix(line: int, wraps: int) -> StyleAndTextTuples:
-        return [("class:accent bold", "  " if line or wraps else "› ")]
-
-    return Window(control, height=Dimension(1, 10), wrap_lines=True, dont_extend_height=True, get_line_prefix=prefix)

@@ -29,7 +29,9 @@ class View:
         self._ink, self._agent, self._session = ink, agent, agent.session
         self._blocks = Blocks()
         self._reply: ReplyItem | None = None
+        #: The text of the reply that `_blocks` has had, and the attempt that it came from.
         self._fed, self._attempt = "", 1
+        #: The open block and the width for which it was last drawn, and the lines that this gave.
         self._tail: tuple[tuple[Piece, int], list[str]] = (Piece(""), 0), []
         self._calls: dict[str, CallItem] = {}
         #: The end of what each running call has printed, by its id; and what each subagent does, by its id.
@@ -37,12 +39,12 @@ class View:
         self._began = time.monotonic()
         self._retry_at = 0.0
         self._after_a_call = False
-        #: A line of the user's that is running, such as a command, and the end of its output.
-        self._errand = self._errand_output = ""
+        #: The user's `/command` or `!command` that is running, and the end of its output.
+        self._command = self._command_output = ""
 
         end = window(self._session, steps=_REPLAYED_STEPS, size=60_000)
         self._transcript = end.transcript
-        if end.start and self._session.last_seq(TURN_START) >= 0:
+        if end.start and self._session.turn_number:
             ink.print(words(f"… for what came before: dsh sessions export {agent.id}", "dim"))
         for item in end.items:
             self._show(item)
@@ -57,14 +59,16 @@ class View:
         if (key := progress.call.id) in self._calls:
             self._doing[key] = (self._doing.get(key, "") + progress.text)[-4000:]
 
-    def begin_errand(self, line: str) -> None:
-        """An empty line ends it."""
-        self._errand, self._errand_output = line, ""
+    def begin_command(self, line: str) -> None:
+        self._command, self._command_output = line, ""
         if self._agent.status == "idle":
             self._began = time.monotonic()
 
-    def on_errand_output(self, text: str) -> None:
-        self._errand_output = (self._errand_output + text)[-4000:]
+    def end_command(self) -> None:
+        self._command = self._command_output = ""
+
+    def on_command_output(self, text: str) -> None:
+        self._command_output = (self._command_output + text)[-4000:]
 
     @property
     def has_subagents(self) -> bool:
@@ -137,8 +141,8 @@ class View:
         for child in children:
             doing = f"  {self._doing.get(child.id, '')}", "dim"
             rows.append(one_line(spinner, ("subagent", "bold"), (f" {child.description}", ""), doing))
-        if self._errand:
-            rows += [one_line(spinner, (self._errand, "bold")), *items.last_lines(self._errand_output, 12)]
+        if self._command:
+            rows += [one_line(spinner, (self._command, "bold")), *items.last_lines(self._command_output, 12)]
         if self._agent.status == "running":
             clock = f" · {time.monotonic() - self._began:.0f} s · Esc stops", "dim"
             rows += [one_line(("  ", "") if rows else spinner, (self._phase(), ""), clock), *self._details()]
