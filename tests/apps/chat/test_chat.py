@@ -247,6 +247,14 @@ def test_trust_is_asked_for_before_a_projects_configuration_is_used(pane, cli, w
     pane.idle("  trusted-ahoy\n", "All done.")
 
 
+def test_a_compaction_is_reported_once(pane, cli):
+    pane.start()
+    pane.say(cli.script(Step(text="Long. " * 400 + "The end.")))
+    pane.idle("The end.")
+    pane.say("/compact")
+    assert pane.idle("Compacted from").lower().count("summarised") == 1
+
+
 def test_a_crash_restores_the_terminal(pane, tmp_path):
     (tmp_path / "crash.py").write_text(
         "from dsh.apps.chat.view import View\ndef apply(ctx):\n    View.live = lambda *_: 1 / 0\n"

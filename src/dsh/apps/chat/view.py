@@ -85,8 +85,6 @@ class View:
     def _follow(self, event: Event) -> None:
         if event.type == TURN_START.name:
             self._began = time.monotonic()
-        elif (ended := COMPACTION_END.match(event)) and ended.summarised:
-            self._ink.print(words(f"· Summarised {ended.summarised} earlier messages to make room.", "dim"))
         elif item := self._transcript.apply(event):
             self._show(item)
 
