@@ -9,6 +9,7 @@ import subprocess
 import pytest
 from shell_rig import backends, git, put, repository
 
+from cordis.loader import LOADER
 from dsh.core.commands import COMMANDS
 from dsh.features.library import LIBRARY
 from dsh.safety.approval import Answer
@@ -210,3 +211,14 @@ async def test_a_program_in_the_project_stands_in_for_none_that_runs_outside(boo
     await dsh.run(Step(calls=[("grep", {"pattern": "mine"}), ("bash", {"command": "true"})]), DONE)
     scene.check(model)
     assert all((scene.user / name).exists() for name in ("hook", "server"))
+
+
+@pytest.mark.parametrize("row", ["secret-masking", "rules", "sandbox", "approval"])
+async def test_nothing_is_read_or_run_while_a_safety_row_is_down(boot, scene, model, row):
+    dsh = await boot()
+    await dsh[LOADER].mounts[row].fiber.dispose()
+    calls = [("read", {"file_path": "keys.txt"}), ("bash", {"command": "cat keys.txt"})]
+    run = await dsh.run(Step(calls=calls), DONE, prompt="@keys.txt")
+    assert [bool(result.code) for result in run.results] == [True, True]
+    assert b"BEGIN PRIVATE" not in run.requests[-1].raw
+    scene.check(model)

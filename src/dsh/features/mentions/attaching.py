@@ -9,6 +9,7 @@ from dsh.core.llm import Content, Source, Text, UserMessage, text_of
 from dsh.core.session.events import NOTICE, Notice
 from dsh.core.tools import TOOLS, Call, Result, ToolError
 from dsh.features.mentions.syntax import Mention, mentions
+from dsh.safety.credentials import MASKING
 from dsh.safety.rules import RULES
 from dsh.safety.sandbox import SANDBOX
 from dsh.world.fs import FS
@@ -57,8 +58,9 @@ async def _find(files: Files, mention: Mention) -> str | None:
 async def _read(ctx: Context, agent: Agent, path: str, mention: Mention) -> list[Content]:
     if not (read := ctx[TOOLS].offered(agent).get("read")):
         raise ToolError("this agent has no read tool.")
-    if rules := ctx.get(RULES):
-        rules.check_grants(agent, [read.name])
+    if not (rules := ctx.get(RULES)) or not ctx.get(MASKING):
+        raise ToolError("no file is read while a safety service is missing.")
+    rules.check_grants(agent, [read.name])
     lines = (
         {"offset": mention.first, "limit": mention.last - mention.first + 1} if mention.first and mention.last else {}
     )

@@ -13,7 +13,7 @@ patch:
         name: dsh.core.tools.service
         required: true
         config:
-          safeguards: [approval, credentials, rules, sandbox]
+          safeguards: [approval, credentials, rules, sandbox, secret-masking]
       - { id: tool-timeout, name: dsh.core.tools.timeout }
       - { id: approval, name: dsh.safety.approval.service, required: true }
       - { id: questions, name: dsh.core.questions.service }

@@ -41,3 +41,5 @@ class Credentials(Protocol):
 
 
 CREDENTIALS = Key[Credentials]("credentials")
+#: There while known keys are kept out of the log. No tool runs without it.
+MASKING = Key[bool]("secret-masking")

@@ -9,7 +9,7 @@ from cordis import Context
 from dsh.core.data import encode
 from dsh.core.session import SESSIONS
 from dsh.core.tools import TOOLS, Call
-from dsh.safety.credentials import CREDENTIALS, PLACEHOLDER
+from dsh.safety.credentials import CREDENTIALS, MASKING, PLACEHOLDER
 
 inject = [CREDENTIALS, SESSIONS]
 
@@ -55,4 +55,5 @@ def apply(ctx: Context) -> None:
         return raw if mask(text) == text else encode(_masked(msgspec.json.decode(raw), mask))
 
     ctx[SESSIONS].redact(ctx, "credentials", redact)
+    ctx.provide(MASKING, True)
     ctx.inject([TOOLS], lambda ctx: ctx[TOOLS].guard(ctx, refuse_placeholder))
