@@ -245,6 +245,18 @@ async def test_only_calls_classified_as_parallel_overlap_and_results_keep_their_
     assert overlaps == {name: {name[0]} for name in names}
 
 
+async def test_a_call_that_was_cancelled_from_within_is_not_said_never_to_have_run(boot):
+    app = await boot("[{id: tools, config: {maxParallel: 1}}]")
+
+    @tool(parallel=True)
+    async def let_down() -> str:
+        raise asyncio.CancelledError
+
+    app[TOOLS].register(app.ctx, let_down)
+    run = await app.run(Step(calls=[("let_down", {})] * 2), DONE)
+    assert [result.code for result in run.results] == ["ABORTED", "ABORTED"]
+
+
 async def test_parallel_calls_share_a_rolling_pool(app):
     running, peak, last_began = set(), [], asyncio.Event()
 

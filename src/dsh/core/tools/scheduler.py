@@ -18,6 +18,10 @@ class _Slot(msgspec.Struct):
     passage: Passage
     body: asyncio.Task[None] | None = None
 
+    @property
+    def ran_to_its_end(self) -> bool:
+        return self.body is not None and self.body.done() and not self.body.cancelled()
+
 
 class Scheduler:
     def __init__(self, max_parallel: int) -> None:
@@ -32,7 +36,7 @@ class Scheduler:
             await self._finish_started()
         except asyncio.CancelledError:
             await self._abort()
-            self._unfinished.extend(map(_Slot, passages))
+            self._unfinished.extend(map(_Slot, passages))  # Those that never started need a result too.
             while self._unfinished:
                 await self._finish_first()
             raise
@@ -58,22 +62,25 @@ class Scheduler:
         while len(running := self._running()) >= self._max_parallel:
             await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
             while (body := self._unfinished[0].body) and body.done():
-                await self._finish_first()
+                await self._finish_ended(body)
 
     async def _finish_started(self) -> None:
         while self._unfinished and (body := self._unfinished[0].body):
             if not body.done():
                 await asyncio.wait([body])
-            if body.cancelled():  # Not by us: by something that the body was waiting for.
-                self._unfinished[0].passage.abort()
-            await self._finish_first()
+            await self._finish_ended(body)
+
+    async def _finish_ended(self, body: asyncio.Task[None]) -> None:
+        if body.cancelled():  # Not by us: by something that the body was waiting for.
+            self._unfinished[0].passage.abort()
+        await self._finish_first()
 
     async def _finish_first(self) -> None:
         self._results.append(await self._unfinished[0].passage.finish())
         self._unfinished.popleft()
 
     async def _abort(self) -> None:
-        cut_off = [slot.passage for slot in self._unfinished if not (slot.body and slot.body.done())]
+        cut_off = [slot.passage for slot in self._unfinished if not slot.ran_to_its_end]
         if running := self._running():
             for body in running:
                 body.cancel()
