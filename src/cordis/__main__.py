@@ -44,7 +44,9 @@ async def _run(path: Path) -> int:
             return 1
         while _is_busy(root) and not signals:
             await asyncio.sleep(0.05)
-        return 128 + signals[0] if signals else int(any(mount.error for mount in loader.mounts.values()))
+        if signals:
+            return 128 + signals[0]
+        return 1 if any(mount.error for mount in loader.mounts.values()) else 0
     finally:
         await root.fiber.dispose()
 

@@ -84,8 +84,12 @@ class Effect:
         """Run the disposers, newest first and once. Returns the task that finishes any async ones."""
         if not self.undone:
             self.undone = True
-            setting_up = self._setup and not self._setup.done()
-            if pending := asyncio.wait([self._setup]) if self._setup and setting_up else self._undo_until_async():
+            pending: Awaitable[object] | None
+            if self._setup and not self._setup.done():
+                pending = asyncio.wait([self._setup])  # It may yet give disposers.
+            else:
+                pending = self._undo_until_async()
+            if pending:
                 self._cleanup = asyncio.create_task(self._undo_rest(pending))
             else:
                 self.forget()

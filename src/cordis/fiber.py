@@ -58,6 +58,7 @@ class Fiber:
         self.disposing = False
         self.children: dict[Fiber, Effect] = {}
         self.provided: list[Provision] = []
+        #: The injected services that it started with, by name.
         self.held: dict[str, Provision] = {}
         #: Set by a loader; orders this plugin's listeners, and its children's, among those of equal priority.
         self.row_position: int | None = None
@@ -117,14 +118,15 @@ class Fiber:
         """Restart with a new config; this also retries a failed plugin. A running one refuses an invalid config."""
         if self.disposing:
             raise CordisError(f"plugin {self.name} is disposed and cannot be updated")
-        absorbed = False
+        taken_live = False
         if self.active:
             checked = self._validate(config)
-            if absorbed := bool(self.ctx.bail(CONFIG_UPDATE, checked, where=lambda ctx: ctx.fiber is self)):
+            taken_live = bool(self.ctx.bail(CONFIG_UPDATE, checked, where=lambda ctx: ctx.fiber is self))
+            if taken_live:
                 self.config = checked
         self.raw_config = config
         self.ctx.notify(FIBER_UPDATED, self)
-        return Underway(self._settled) if absorbed else self.restart()
+        return Underway(self._settled) if taken_live else self.restart()
 
     def restart(self) -> Underway:
         self._restarts += 1
@@ -151,6 +153,7 @@ class Fiber:
         return self.ctx.services.active(self.ctx.realm.slot(name))
 
     def _wanted(self) -> Epoch | None:
+        """The epoch that it should be loaded in; `None` if it should not be loaded."""
         if self.disposing or self.error:
             return None
         epoch = [self._restarts]
@@ -163,7 +166,9 @@ class Fiber:
     def _resting_state(self) -> State:
         if self._epoch:
             return State.ACTIVE
-        return State.DISPOSED if self.disposing else State.FAILED if self.error else State.PENDING
+        if self.disposing:
+            return State.DISPOSED
+        return State.FAILED if self.error else State.PENDING
 
     async def _run_transitions(self) -> None:
         in_transition.set(self)
@@ -246,5 +251,6 @@ class Fiber:
             if (fiber := pending.pop()) not in seen:
                 seen.add(fiber)
                 pending.extend(provision.ctx.fiber for provision in fiber.held.values())
-                pending.extend(filter(None, [fiber.parent]))
+                if fiber.parent:
+                    pending.append(fiber.parent)
         return other in seen

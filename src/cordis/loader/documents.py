@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_BYTES = 4 << 20
+_MEMO_FILES, _MEMO_FILE_BYTES = 100, 50_000
 
 
 class Memo:
@@ -39,17 +40,22 @@ class Memo:
                 value, lines = pickle.loads(known[1])
                 return value, lines
         parsed = _parse(path, source)
-        if len(source) < 50_000:
-            self._known = dict([*self._known.items(), (str(path), (source, pickle.dumps(parsed)))][-100:])
-            draft = self._path.with_suffix(f".{os.getpid()}")
+        if len(source) < _MEMO_FILE_BYTES:
+            self._known[str(path)] = source, pickle.dumps(parsed)
+            self._known = dict(list(self._known.items())[-_MEMO_FILES:])
             with suppress(OSError):
-                try:
-                    self._path.parent.mkdir(mode=0o700, exist_ok=True)
-                    draft.write_bytes(pickle.dumps(self._known))
-                    draft.replace(self._path)
-                finally:
-                    draft.unlink(missing_ok=True)
+                self._save()
         return parsed
+
+    def _save(self) -> None:
+        """Not with `write_whole`: several processes may save at once, and a cache is not worth waiting for the disk."""
+        draft = self._path.with_suffix(f".{os.getpid()}")
+        try:
+            self._path.parent.mkdir(mode=0o700, exist_ok=True)
+            draft.write_bytes(pickle.dumps(self._known))
+            draft.replace(self._path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _parse(path: Path, source: bytes) -> Parsed:

@@ -51,7 +51,8 @@ def _changed(old: Document, change: Callable[[Any], Any]) -> bytes:
     """It keeps the file's encoding, byte order mark and line ending."""
     codec = _WIDE.get(old.source[:2], "utf-8")
     saved = old.source.decode(codec, "replace")
-    mark, ending = "\ufeff" * saved.startswith("\ufeff"), re.search(r"\r\n?|\n", saved)
+    mark = "\ufeff" if saved.startswith("\ufeff") else ""
+    ending = re.search(r"\r\n?|\n", saved)
     text = re.sub(r"\r\n?", "\n", saved.removeprefix(mark))
     yaml = YAML()
     yaml.preserve_quotes = True

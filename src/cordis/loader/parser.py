@@ -68,7 +68,9 @@ class Parser:
             value, values, characters, levels = self._anchors[event.anchor]
             self._count(event, values, characters, len(path) + levels)
             return value
-        values, characters, deepest, self._deepest = self._values, self._characters, self._deepest, 0
+        # The counts so far, from which to work out what an anchor here holds.
+        values, characters, deepest = self._values, self._characters, self._deepest
+        self._deepest = 0
         self._count(event, 1, len(getattr(event, "value", "")), len(path))
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event)
@@ -118,7 +120,9 @@ class Parser:
         if event.tag or event.style:
             return text
         if number := _NUMBER.fullmatch(text):
-            return int(text, 0) if number["based"] else int(text) if number["whole"] else float(text)
+            if number["based"]:
+                return int(text, 0)
+            return int(text) if number["whole"] else float(text)
         return _CONSTANTS.get(text, text)
 
     def _count(self, event: Any, values: int, characters: int, depth: int) -> None:

@@ -50,10 +50,9 @@ class Row(Fields):
         """A copy, with each of `fields`, which stand at `origin`, replaced whole."""
         for key in fields:
             if key not in Fields.__struct_fields__:
-                hint = (
-                    did_you_mean(key, [*Fields.__struct_fields__, "insert"]) or " A plugin's options go under config."
-                )
-                raise origin.at(key).error(f"unknown key '{key}'.{hint}")
+                hint = did_you_mean(key, [*Fields.__struct_fields__, "insert"])
+                advice = hint or " A plugin's options go under config."
+                raise origin.at(key).error(f"unknown key '{key}'.{advice}")
         origin.convert(fields, Fields)
         row = replace(self, **fields, origins={"": origin, **self.origins, **{key: origin.at(key) for key in fields}})
         if not isinstance(row.disabled, bool | Expression):

@@ -43,10 +43,10 @@ class Mount(msgspec.Struct, eq=False):
             return None
         row = self.planned.row
         subject = f"row '{self.planned.name}' ({row.origin.label})"
+        if isinstance(self.error, ConfigError):
+            return str(self.error)
         if self.error:
-            return (
-                str(self.error) if isinstance(self.error, ConfigError) else f"{subject} failed: {describe(self.error)}"
-            )
+            return f"{subject} failed: {describe(self.error)}"
         if self.fiber and (missing := self.fiber.missing):
             provided = [provision.name for provision in self.fiber.ctx.services if provision.name not in missing]
             hint = did_you_mean(missing[0], provided)
@@ -136,8 +136,9 @@ class Loader:
         try:
             module, plugin = load_plugin(planned.module, self.sources)
         except (Exception, SystemExit) as error:
-            is_known = old and old.error and not old.module and describe(old.error) == describe(error)
-            return Mount(planned, old.plugin if old and is_known else error)
+            if old and old.error and not old.module and describe(old.error) == describe(error):
+                return Mount(planned, old.plugin)  # The same failure as before is no reason to refuse a reload.
+            return Mount(planned, error)
         return Mount(planned, replace(plugin, name=planned.name, inject=[*plugin.inject, *planned.inject]), module)
 
     async def _reconcile(self, wanted: dict[str, Mount]) -> None:
