@@ -33,7 +33,7 @@ def parse(source: bytes | str, path: str) -> Page:
     if isinstance(source, bytes):
         source = source.decode("utf-16" if source.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8", "replace")
     text = re.sub(r"\r\n?", "\n", source.removeprefix("\ufeff"))
-    warnings = [f"{path} has characters that could not be read. Save it as UTF-8."] * ("\ufffd" in text)
+    warnings = [f"{path} has characters that could not be read. Save it as UTF-8."] if "\ufffd" in text else []
     if not (opening := re.match(r"\s*---[ \t]*\n", text)):
         return Page({}, text.strip(), warnings)
     rest = text[opening.end() :]

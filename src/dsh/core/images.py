@@ -37,7 +37,8 @@ class Picture(msgspec.Struct, frozen=True):
     @property
     def caption(self) -> str:
         original, shown = ("{}x{}".format(*size) for size in (self.original_size, self.size))
-        return f"an image of {original} pixels" + f", shown at {shown}" * (shown != original) + "."
+        shrunk = "" if shown == original else f", shown at {shown}"
+        return f"an image of {original} pixels{shrunk}."
 
     def attach(self, session: Session) -> Image:
         """Store it beside the log, and give the block that stands for it in a message."""
@@ -77,6 +78,7 @@ def prepare(data: bytes) -> Picture:
 
 
 def _decode(data: bytes) -> tuple[Bitmap, tuple[int, int], bool]:
+    """The shrunk bitmap, the size that it had, and whether it is a photograph."""
     from PIL import Image, ImageOps
 
     with Image.open(io.BytesIO(_without_profile(data)), formats=("PNG", "JPEG", "GIF", "WEBP")) as source:
@@ -91,7 +93,8 @@ def _decode(data: bytes) -> tuple[Bitmap, tuple[int, int], bool]:
         bitmap = bitmap.convert("RGBA" if bitmap.has_transparency_data else "RGB")
         bitmap = ImageOps.exif_transpose(bitmap.resize(size, Image.Resampling.LANCZOS, reducing_gap=3))
         bitmap.info.clear()
-        return bitmap, (width, height) if bitmap.size == size else (height, width), source.format in ("JPEG", "MPO")
+        upright_size = (width, height) if bitmap.size == size else (height, width)
+        return bitmap, upright_size, source.format in ("JPEG", "MPO")
 
 
 def _without_profile(data: bytes) -> bytes:

@@ -41,7 +41,7 @@ def parse_typed_json(source: str | bytes) -> Any:
         if not error.doc.strip():
             return {}
         hint = next((f"; {hint}" for sign, hint in _HINTS.items() if re.match(sign, error.doc[error.pos :])), "")
-        line = f"line {error.lineno}, " * ("\n" in error.doc)
+        line = f"line {error.lineno}, " if "\n" in error.doc else ""
         raise ValueError(f"it is not JSON at {line}column {error.colno} ({error.msg}){hint}") from None
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text; save it as that") from None

@@ -70,7 +70,10 @@ def tls_context(env: Mapping[str, str]) -> ssl.SSLContext | None:
     context = ssl.create_default_context()
     for name, path in named.items():
         try:
-            context.load_verify_locations(*((None, path) if name == "SSL_CERT_DIR" or os.path.isdir(path) else (path,)))
+            if name == "SSL_CERT_DIR" or os.path.isdir(path):
+                context.load_verify_locations(capath=path)
+            else:
+                context.load_verify_locations(cafile=path)
         except OSError as error:
             problem = f"{name} names {path}, from which no certificate could be read ({error.strerror})"
             raise NetworkError("setup", f"{problem}. Point it at a PEM file, or unset it") from None

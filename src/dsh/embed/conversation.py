@@ -95,7 +95,8 @@ class Conversation:
         async with self._lock:
             with ExitStack() as stack:
                 expected = Expectation(self._ctx, agent, Shape.of_type(output)) if output else None
-                stack.callback(expected.close if expected else lambda: None)
+                if expected:
+                    stack.callback(expected.close)
                 stack.callback(agent.ctx.on(SESSION_EVENT, on_event))
                 since = agent.session.next_seq
                 agent.followup(prompt)

@@ -99,14 +99,16 @@ class Profiles:
         rows: list[Row] = []
         seen: list[str] = []
         for name in (profile, *layers):
-            for bundle, document in () if name in seen else self._bundles(name, seen):
-                rows = apply_patch(rows, bundle.patch, document.at("patch"))
+            if name not in seen:
+                for bundle, document in self._bundles(name, seen):
+                    rows = apply_patch(rows, bundle.patch, document.at("patch"))
         return rows
 
     def _own_rows(self, profile: str) -> list[Row]:
         if self._bundle(profile)[0].standalone:
             return self._bundled_rows(profile)
         rows = self._bundled_rows(profile, self.layers)
+        # An added package's bundle applies by itself, unless it is a command or a flag, or is among those already.
         for name, path in (self._added(None) | self._added(profile)).items():
             bundle, document = _parsed(Document.read(path, f"bundle {name}"))
             if not bundle.command and not bundle.flag and name not in self._names_used_by(profile):

@@ -1,6 +1,6 @@
 import pytest
 
-from dsh.core.ui.progress import Progress
+from dsh.core.ui.progress import ProgressLines
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,6 @@ from dsh.core.ui.progress import Progress
 )
 async def test_a_call_is_marked_as_failed_only_if_it_did(boot, capsys, tool, arguments, mark):
     app = await boot()
-    Progress((await app.agent()).ctx)
+    ProgressLines((await app.agent()).ctx)
     assert (await app.call(tool, **arguments)).code != "INVALID_ARGUMENTS"
     assert f"{mark} {tool} " in capsys.readouterr().err

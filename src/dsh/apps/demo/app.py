@@ -12,7 +12,7 @@ from dsh.core.agent import AGENTS
 from dsh.core.llm import LLM, ModelChoice, text_of
 from dsh.core.session import SESSIONS
 from dsh.core.session.events import MODEL_CHOICE
-from dsh.core.ui.progress import Progress
+from dsh.core.ui.progress import ProgressLines
 from dsh.launch import APP, HOST
 from dsh.launch.arguments import Parser
 from dsh.safety.approval import APPROVAL_REQUEST, Answer, Asking
@@ -42,7 +42,7 @@ async def run(ctx: Context) -> int:
         session.append(MODEL_CHOICE, MODEL)
         agent = await ctx[AGENTS].create(session)
         agent.ctx.on(APPROVAL_REQUEST, _agree)
-        progress = Progress(agent.ctx)
+        progress = ProgressLines(agent.ctx)
         progress.line(
             f"The model in this demo is a script, not an AI. The tools are real, and work in {folder}.", "dim"
         )

@@ -24,7 +24,7 @@ from dsh.core.session.events import (
 )
 from dsh.core.tools import TOOLS
 from dsh.core.ui import plain, printable
-from dsh.core.ui.progress import Progress
+from dsh.core.ui.progress import ProgressLines
 from dsh.features.jobs import JOBS
 from dsh.features.structured import Expectation
 from dsh.launch import APP, HOST, UsageError
@@ -58,7 +58,7 @@ async def run(ctx: Context) -> int:
     output = JsonLines(agent) if options.json else None
     if not output:
         model = model_of(agent, ctx[LLM])
-        Progress(agent.ctx).line(f"session {agent.id} · {model} · {ctx[SANDBOX].mode(agent)}", "dim")
+        ProgressLines(agent.ctx).line(f"session {agent.id} · {model} · {ctx[SANDBOX].mode(agent)}", "dim")
     said = Output()
     try:
         if is_command:

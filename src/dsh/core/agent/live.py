@@ -28,6 +28,7 @@ class LiveAgent:
         self._release = release
         #: The messages that are owed a turn. Others wait for one to come along.
         self._waking: set[str] = set()
+        #: Runs turn after turn. A cancel stops only `_steps`, so that the worker can still close the turn.
         self._worker: asyncio.Task[None] | None = None
         self._steps: asyncio.Future[EndReason] | None = None
         self._aborted: EndReason | None = None

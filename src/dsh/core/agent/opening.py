@@ -61,8 +61,12 @@ async def open_agent(ctx: Context, opening: Opening) -> Agent:
     except BaseException:
         sessions.close(session)
         raise
-    mode = opening.permission
-    return await ctx[AGENTS].create(session, (lambda agent: ctx[SANDBOX].set_mode(agent, mode)) if mode else None)
+
+    def set_mode(agent: Agent) -> None:
+        if opening.permission:
+            ctx[SANDBOX].set_mode(agent, opening.permission)
+
+    return await ctx[AGENTS].create(session, set_mode)
 
 
 async def working_folder(ctx: Context, path: str | None, remedy: str = "Name one that exists.") -> str:

@@ -139,9 +139,8 @@ class Steps:
         if reply.truncated:
             results = [_CUT_SHORT for _ in calls]
             for call in calls:
-                session.append(
-                    TOOL_RESULT, ToolAnswered(ToolMessage(call.id, _CUT_SHORT.content, True), _CUT_SHORT.code)
-                )
+                message = ToolMessage(call.id, _CUT_SHORT.content, is_error=True)
+                session.append(TOOL_RESULT, ToolAnswered(message, _CUT_SHORT.code))
         else:
             results = await self._tools.run(step.agent, calls)
         _say(session, (message for result in results for message in result.context))

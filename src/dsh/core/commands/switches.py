@@ -28,9 +28,8 @@ def apply(ctx: Context) -> None:
 
     async def effort(agent: Agent, level: str) -> str:
         if level:
-            agent.session.append(
-                MODEL_CHOICE, replace(model_of(agent, llm), effort=None if level == "default" else level)
-            )
+            choice = replace(model_of(agent, llm), effort=None if level == "default" else level)
+            agent.session.append(MODEL_CHOICE, choice)
         return f"Effort: {model_of(agent, llm).effort or 'default'}"
 
     async def permission(agent: Agent, mode: str) -> str:

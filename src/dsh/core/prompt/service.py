@@ -47,7 +47,9 @@ class PromptService(Service):
             if text is None or not (text or told):
                 continue
             content = Text(f"<{name}>\n{text or _WITHDRAWN.format(name=name)}\n</{name}>")
-            if not (told and (told.content == [content] or told.content == [session.as_logged(content)])):
+            # The log masks secrets, so a fact that holds one is stored in other words.
+            is_known = told and (told.content == [content] or told.content == [session.as_logged(content)])
+            if not is_known:
                 news.append(UserMessage([content], source))
         return news
 

@@ -73,7 +73,9 @@ class FileJournal:
         self.repairs: list[str] = []
         self._lock = lock
         self._attachments = path.with_name(path.stem.partition("~")[0] + ".files")
+        #: A write failed half way, and has yet to be rolled back.
         self._torn = False
+        #: How many events are known to be on the disk; -1 until the folder's entry is too.
         self._synced = -1
         self.header: SessionHeader
         self._open(path)
@@ -145,16 +147,18 @@ class FileJournal:
             self.header = read_header(path, first)
             #: Where each event starts, and then where the last one ends.
             self._offsets = array("Q", [len(first)])
-            if (rest := self._scan(file)).endswith(b"\n") or not first.endswith(b"\n"):
+            rest = self._scan(file)
+            # A bad line that lacks its end is only the last record, cut short. Any other is damage.
+            if rest.endswith(b"\n") or not first.endswith(b"\n"):
                 file.seek(len(first))
-                return self._recover(file)
+                self._recover(file)
+                return
         self._file: BinaryIO = path.open("a+b" if self._lock else "rb", buffering=0)
         if rest and self._lock:
             kept = path.with_name(f"{path.name}.torn-{time.time_ns()}")
             write_whole(kept, [rest])
             self._roll_back()
             self.repairs.append(f"The log's last record was cut short, and is left out. Its bytes are in {kept}.")
-        return None
 
     def _scan(self, file: BinaryIO) -> bytes:
         """Index the sound lines, and give the first that is not."""

@@ -152,7 +152,8 @@ def _entries_of(folder: Path) -> Iterator[Iterable[os.DirEntry[str]]]:
         if not folder.exists():
             yield ()
         elif os.scandir in os.supports_fd:
-            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
             yield stack.enter_context(os.scandir(descriptor))
         else:
             yield stack.enter_context(os.scandir(folder))

@@ -76,11 +76,14 @@ class SessionService(Service):
         return self._latest(cwd, thorough=False) or self._latest(cwd, thorough=True)
 
     def _latest(self, cwd: str, *, thorough: bool) -> str | None:
+        """Unless `thorough`, a session is taken not to have moved if the folder that it began in still exists."""
         for age, stored in enumerate(self._store.listing()):
             with suppress(SessionError):  # A damaged log must not hide the others.
                 header = self._store.header(stored.id)
                 may_have_moved = age < _RECENT and (thorough or not os.path.isdir(header.cwd))
-                if not header.parent and cwd == (self._folder_now(stored.id) if may_have_moved else header.cwd):
+                if header.parent:
+                    continue
+                if cwd == (self._folder_now(stored.id) if may_have_moved else header.cwd):
                     return stored.id
         return None
 

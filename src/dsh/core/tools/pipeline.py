@@ -126,7 +126,8 @@ class Passage:
             try:
                 if not self._skip_review:
                     # Should the review be cancelled, a second try must not log what it has not passed.
-                    self._skip_review, self.result = True, _ABORTED if self._dispatched else result
+                    self._skip_review = True
+                    self.result = _ABORTED if self._dispatched else result
                     result = await self._result_of(TOOLS_POST_EXECUTE, Outcome(call, result), result)
             except Exception as error:
                 result = _failure(error)
@@ -185,9 +186,8 @@ class Passage:
         try:
             return append(result)
         except SessionError as error:
-            return append(
-                Result.failure(f"the call ran, but its result could not be stored: {error}", "INVALID_OUTPUT")
-            )
+            problem = f"the call ran, but its result could not be stored: {error}"
+            return append(Result.failure(problem, "INVALID_OUTPUT"))
 
 
 def _parse(text: str) -> Json:

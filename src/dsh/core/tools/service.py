@@ -30,6 +30,7 @@ class _Offer(msgspec.Struct):
     tools: object
     masks: object
     conditions: dict[Callable[[Agent], bool], list[str]]
+    #: The tools whose `when` is false.
     withheld: list[str]
     entries: dict[str, Entry[Tool]]
     schemas: list[ToolSchema]
@@ -80,18 +81,15 @@ class ToolService(Service):
         offer: _Offer | None = agent.cache.get(TOOLS.name)
         conditions = offer.conditions if offer and offer.tools is tools else _conditions(tools)
         withheld = [name for when, names in conditions.items() if not when(agent) for name in names]
-        if not (offer and offer.tools is tools and offer.masks is masks and offer.withheld == withheld):
-            entries = {
-                name: tools[name]
-                for name in [*self._config.order, *tools]
-                if name in tools
-                and name not in withheld
-                and (_is_own(tools[name]) or all(mask.value(name) for mask in masks.values()))
-            }
-            offer = _Offer(
-                tools, masks, conditions, withheld, entries, [entry.value.schema for entry in entries.values()]
-            )
-            agent.cache[TOOLS.name] = offer
+        if offer and offer.tools is tools and offer.masks is masks and offer.withheld == withheld:
+            return offer
+        entries = {
+            name: tools[name]
+            for name in [*self._config.order, *tools]
+            if name in tools and name not in withheld and _passes(masks, name, tools[name])
+        }
+        schemas = [entry.value.schema for entry in entries.values()]
+        offer = agent.cache[TOOLS.name] = _Offer(tools, masks, conditions, withheld, entries, schemas)
         return offer
 
     def _objection(self, call: Call) -> tuple[str, str] | None:
@@ -118,8 +116,11 @@ def _conditions(tools: Mapping[str, Entry[Tool]]) -> dict[Callable[[Agent], bool
     return conditions
 
 
-def _is_own(entry: Entry[Tool]) -> bool:
-    return bool(entry.owner.scope) and not entry.value.maskable
+def _passes(masks: Mapping[str, Entry[Callable[[str], bool]]], name: str, tool: Entry[Tool]) -> bool:
+    """A tool that was registered for one agent passes every mask, unless it says otherwise."""
+    if tool.owner.scope and not tool.value.maskable:
+        return True
+    return all(mask.value(name) for mask in masks.values())
 
 
 apply = ToolService

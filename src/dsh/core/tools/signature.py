@@ -32,7 +32,8 @@ class Signature:
         self._returns = hints.get("return", Any)
         self._descriptions: dict[str, str] = {}
         self._empty_means_absent: set[str] = set()
-        fields = [self._field(parameter, hints) for parameter in parameters[self._takes_call :]]
+        for_the_model = parameters[1:] if self._takes_call else parameters
+        fields = [self._field(parameter, hints) for parameter in for_the_model]
         self._shape = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
 
     @property

@@ -23,7 +23,7 @@ MAX_WIDTH = 200
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
 
-class Progress:
+class ProgressLines:
     """Follows the session of the agent whose context it is given."""
 
     def __init__(self, ctx: Context) -> None:
