@@ -32,13 +32,16 @@ class Login:
         options, extra = parser.parse_known_args(self._host.args)
         if extra and not extra[0].startswith("-"):  # It may be the key, so it is not repeated.
             parser.error("the key is not an argument: type it at the prompt, or pipe it to stdin")
-        parser.parse_args(self._host.args)
+        parser.parse_args(self._host.args)  # For its error about any other extra.
         if options.list:
             self._list()
             return 0
         provider = options.provider or self._llm.choose().provider
         variable = self._key_name(provider)
-        await (self._remove if options.remove else self._store)(provider, variable)
+        if options.remove:
+            await self._remove(provider, variable)
+        else:
+            await self._store(provider, variable)
         if self._in_environment(variable):
             print(f"{variable} is set in the environment, and is used for as long as it is.")
         return 0

@@ -5,6 +5,7 @@ import asyncio
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from cordis import Context, CordisError
@@ -58,7 +59,7 @@ async def run(ctx: Context) -> int:
     try:
         async with AsyncExitStack() as stack:
             results = stack.enter_context(closing(Results(options.out)))
-            runner: Runner = lambda task: run_task(ctx, task, terms)  # noqa: E731
+            runner: Runner = partial(run_task, ctx, terms=terms)
             if options.scheduler:
                 runner = await stack.enter_async_context(cluster(options.scheduler, terms))
             stack.callback(lambda: print(_summary(tasks, results)))
@@ -126,10 +127,9 @@ def _summary(tasks: list[Task], results: Results) -> str:
     finished = _finished(tasks, results)
     passed, left = sum(result.passed for result in finished), len(tasks) - len(finished)
     cost = dollars(sum(result.cost or 0 for result in finished))
-    unknown = " + unknown" * any(result.cost is None for result in finished)
-    counts = f"{passed} of {len(finished)} passed ({passed / (len(finished) or 1):.0%})" + f", {left} not run" * bool(
-        left
-    )
+    unknown = " + unknown" if any(result.cost is None for result in finished) else ""
+    not_run = f", {left} not run" if left else ""
+    counts = f"{passed} of {len(finished)} passed ({passed / (len(finished) or 1):.0%}){not_run}"
     return f"{counts}. Cost: {cost}{unknown}. Results: {results.path}"
 
 

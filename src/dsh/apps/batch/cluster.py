@@ -1,6 +1,7 @@
 """Running tasks on a Dask cluster. Each worker boots one dsh, with its own home and keys."""
 
 import asyncio
+import importlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -15,6 +16,7 @@ from dsh.launch import UsageError, missing_extra
 
 Runner = Callable[[Task], Awaitable[Done]]
 
+#: This worker's one dsh, once a task has asked for it. A boot that failed is tried again.
 _booted: list[asyncio.Future[Harness]] = []
 
 
@@ -27,7 +29,7 @@ async def run_on_worker(task: Task, terms: Terms) -> Done:
 @asynccontextmanager
 async def cluster(address: str, terms: Terms) -> AsyncIterator[Runner]:
     try:
-        distributed: Any = await asyncio.to_thread(__import__, "distributed")
+        distributed: Any = await asyncio.to_thread(importlib.import_module, "distributed")
     except ModuleNotFoundError:
         raise missing_extra("--scheduler", "cluster") from None
     try:

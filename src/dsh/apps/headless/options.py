@@ -63,7 +63,8 @@ async def read_task(words: list[str]) -> str:
         piped = await asyncio.to_thread(sys.stdin.buffer.read, MAX_TASK_BYTES + 1)
         if len(piped) > MAX_TASK_BYTES:
             raise UsageError(f"stdin is past the limit of {MAX_TASK_BYTES >> 20} MB. Save it, and name the file.")
-        before, after = (words[: words.index("-")], words[words.index("-") + 1 :]) if words else ([], [])
+        dash = words.index("-") if words else 0
+        before, after = words[:dash], words[dash + 1 :]
         task = "\n\n".join(filter(None, [" ".join(before), piped.decode("utf-8-sig", "replace"), " ".join(after)]))
     if not task.strip():
         raise UsageError("the task is empty.")

@@ -27,7 +27,8 @@ async def run(ctx: Context) -> int:
     options = parse(host)
     if options.action in ("list", "search"):
         workspace = await working_folder(ctx, None) if options.here else None
-        return await (_list if options.action == "list" else _search)(host, library, options, workspace)
+        action = _list if options.action == "list" else _search
+        return await action(host, library, options, workspace)
     try:
         entry = await library.find(options.id)
     except SessionError as error:
@@ -62,7 +63,7 @@ async def run(ctx: Context) -> int:
 
 
 async def _list(host: Host, library: Library, options: argparse.Namespace, workspace: str | None) -> int:
-    archived = True if options.archived else None if options.all else False
+    archived = None if options.all and not options.archived else options.archived  # `None` lists both kinds.
     limit = options.limit or None
     found = await library.listing(
         workspace=workspace, archived=archived, subagents=options.all, limit=limit and limit + 1

@@ -136,7 +136,7 @@ class Compactor:
             return
         # More than one round is needed only if the history is larger than the window, as after a change of model.
         forced, agent = trigger != "auto", self._step.agent
-        while count := self._oldest(forced):
+        while count := self._how_many_to_summarise(forced):
             await agent.ctx.serial(BEFORE_SUMMARY, Summarising(agent, trigger, focus))
             notes = await self._summarise(count, focus)
             await agent.ctx.serial(AFTER_SUMMARY, Summarising(agent, trigger, focus, notes))
@@ -153,29 +153,30 @@ class Compactor:
                 return index if message.calls else len(self._history)
         return len(self._history)
 
-    def _oldest(self, forced: bool) -> int:
-        """How many messages to summarise; 0 if that would gain too little."""
+    def _how_many_to_summarise(self, forced: bool) -> int:
+        """Of the oldest messages: enough to leave only the newest, and no more than fit one request; or else 0."""
         history, window = self._history, self._window
         sizes = [self._size([message]) for message in history]
-        total, newest = sum(sizes), self._newest_step()
+        total, newest, worthwhile = sum(sizes), self._newest_step(), window * _WORTHWHILE
         keep = min(window * self._config.keep, total / 4)
         room = window * _ONE_REQUEST - (self._meter.tokens(self._header) - total)
         last = newest if sum(sizes[newest:]) <= window * _NEWEST_STEP else len(history)
-        count = taken = gain = gain_so_far = 0
-        staying = self._latest_request()
+        request = self._latest_request()
+
+        count = gain = 0  # At the last place where the history can be cut.
+        taken = freed = 0  # At the message in hand.
         for index, message in enumerate(history[:last]):
             taken += sizes[index]
-            if gain > window * _WORTHWHILE and taken > room:
+            if gain > worthwhile and taken > room:
                 break
-            comes_back = isinstance(message, UserMessage) and message.source.kind == "fact"
-            only_notes = _is_summary(message) and not _request_in(message)
-            if not (comes_back or only_notes or message is staying):
-                gain_so_far += sizes[index]
-            if not isinstance(history[index + 1] if index + 1 < len(history) else None, ToolMessage):
-                count, gain = index + 1, gain_so_far
+            if message is not request and not _comes_back(message):
+                freed += sizes[index]
+            result_follows = index + 1 < len(history) and isinstance(history[index + 1], ToolMessage)
+            if not result_follows:
+                count, gain = index + 1, freed
                 if gain and total - taken <= keep:
                     break
-        return count if gain > (0 if forced else window * _WORTHWHILE) else 0
+        return count if gain > (0 if forced else worthwhile) else 0
 
     def _latest_request(self) -> UserMessage | None:
         """The message that holds the user's latest words, unless newer ones are about to enter."""
@@ -226,8 +227,11 @@ class Compactor:
         return index
 
 
-def _is_summary(message: Message) -> bool:
-    return isinstance(message, UserMessage) and message.source == SUMMARY
+def _comes_back(message: Message) -> bool:
+    """Whether summarising it frees nothing: a fact is told again, and earlier notes give way to new ones."""
+    if not isinstance(message, UserMessage):
+        return False
+    return message.source.kind == "fact" or (message.source == SUMMARY and not _request_in(message))
 
 
 def _request_in(message: Message) -> list[Content]:

@@ -38,6 +38,7 @@ class Meter:
         #: Images have come since their budget was last checked.
         self.new_images = False
         self._session = session
+        #: The messages that have been looked at, and the estimate of their tokens.
         self._seqs: list[int] = []
         self._history = 0
         self._header: Header | None = None
@@ -69,7 +70,7 @@ class Meter:
 
     def _catch_up(self) -> None:
         surface = self._session.surface
-        if self._seqs != surface.seqs[: len(self._seqs)]:
+        if self._seqs != surface.seqs[: len(self._seqs)]:  # Something was replaced.
             self._seqs, self._history = [], 0
         last_reply = self._session.last_seq(ASSISTANT_MESSAGE)
         start = len(self._seqs)

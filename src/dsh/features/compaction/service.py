@@ -107,7 +107,9 @@ def apply(ctx: Context, config: Config) -> None:
     ctx.on(PRE_STEP, service.before_step, priority=50)
     ctx.on(REQUEST_ERROR, service.after_failure)
     for command in (
-        Command("compact", "Summarise the conversation to make room", service.compact_command, "[FOCUS]", True),
+        Command(
+            "compact", "Summarise the conversation to make room", service.compact_command, "[FOCUS]", needs_idle=True
+        ),
         Command("context", "Show what fills the model's window", service.context_command),
     ):
         ctx[COMMANDS].register(ctx, command)

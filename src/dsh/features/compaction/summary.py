@@ -48,10 +48,9 @@ async def summarise(llm: Llm, step: Step, header: Header, count: int, focus: str
         model = await agent.ctx.waterfall(AGENT_REQUEST, step, header.model)
         words = min(llm.describe(model).context_window // 40, 2000)
         if cut_off:  # Reasoning counts against the output limit.
-            model, words = (
-                replace(model, effort="none" if _can_skip_reasoning(llm, model) else model.effort),
-                words // 2,
-            )
+            words //= 2
+            if _can_skip_reasoning(llm, model):
+                model = replace(model, effort="none")
         instruction = _INSTRUCTION.format(words=words) + (f"\nThe user asks you to focus on: {focus}" if focus else "")
         sent = replace(header, model=model)
         try:

@@ -64,11 +64,11 @@ def explain_calls(session: Session) -> list[CallStory]:
         elif decided := APPROVAL_DECIDED.match(event):
             answers[decided.id] = decided
         else:
-            _file(event, by_id)
+            _add_to_its_call(event, by_id)
     return [_story(evidence, answers) for evidence in found]
 
 
-def _file(event: Event, by_id: dict[str, _Evidence]) -> None:
+def _add_to_its_call(event: Event, by_id: dict[str, _Evidence]) -> None:
     if (began := TOOL_CALL.match(event)) and began.call_id in by_id:
         by_id[began.call_id].subject = began.view.subject
     elif (rewrite := TOOL_REWRITE.match(event)) and rewrite.call_id in by_id:
@@ -104,7 +104,9 @@ def _outcome(result: ToolAnswered | None) -> Literal["ran", "failed", "refused",
         return "unfinished"
     if not result.code:
         return "ran"
-    return "refused" if result.code.endswith("DENIED") else "stopped" if "ABORTED" in result.code else "failed"
+    if result.code.endswith("DENIED"):
+        return "refused"
+    return "stopped" if "ABORTED" in result.code else "failed"
 
 
 def _acts(evidence: _Evidence, answers: dict[str, Decided]) -> Iterator[Act]:

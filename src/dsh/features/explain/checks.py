@@ -13,7 +13,7 @@ from dsh.core.agent.opening import working_folder
 from dsh.core.llm import LLM, ModelError
 from dsh.core.llm.probe import probe
 from dsh.core.session import SESSIONS, STORE
-from dsh.core.tools import Call, ToolError, tool
+from dsh.core.tools import ToolError, own_call
 from dsh.features.explain import DOCTOR_CHECK, Checkup, Finding
 from dsh.features.mcp import MCP
 from dsh.launch import HOST
@@ -144,7 +144,7 @@ async def _sandbox(root: Context, agent: Agent) -> Finding:
         return Finding("sandbox", "warning", "Commands are not confined, as the mode is danger-full-access.", remedy)
     if not (bash := await root[SUBPROCESS].which("bash")):
         return Finding("sandbox", "failed", "bash is not on PATH.", "Install it.")
-    call, problem = Call("doctor", agent, tool(lambda: None, name="doctor", description="A probe."), {}, root), ""
+    call = own_call(root, agent, "doctor")
     try:
         running = await shell.spawn(agent.ctx, call, policy, Command([bash, "-c", "true"], agent.session.cwd))
         problem = "it ended with an error" if (await running.process.wait()).code != 0 else ""

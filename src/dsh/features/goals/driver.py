@@ -49,6 +49,7 @@ def update(agent: Agent, revision: int, action: Action, text: str = "") -> Goal:
 
 
 def is_armed(agent: Agent) -> bool:
+    """Whether the goal is active, and was made so since the session was opened."""
     return bool(agent.cache.get(_ARMED))
 
 

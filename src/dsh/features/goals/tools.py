@@ -77,13 +77,15 @@ def apply(ctx: Context, config: Config) -> None:
         if text in _COMMAND_ACTIONS:
             driver.update(agent, goal.revision if goal else 0, _COMMAND_ACTIONS[text])
         elif text and goal and goal.status != "complete":
-            driver.update(agent, driver.update(agent, goal.revision, "edit", text).revision, "resume")
+            edited = driver.update(agent, goal.revision, "edit", text)
+            driver.update(agent, edited.revision, "resume")
         elif text:
             driver.create(agent, text, config.max_rounds)
         if text and driver.is_armed(agent) and agent.status == "idle":
             driver.next_round(agent)
         return _describe(agent)
 
+    # A session has one goal, so `goal_id` is not asked for; a model that sends one anyway is not refused.
     for each in (get_goal, create_goal, update_goal.without("goal_id")):
         ctx[TOOLS].register(ctx, each)
     ctx.on(AGENT_STATUS, driver.on_status, prepend=True)  # First, so that nobody sees it idle between rounds.

@@ -3,6 +3,7 @@
 from cordis import Context
 from dsh.core.agent import AGENTS, Agent, Step
 from dsh.core.commands import COMMANDS, Command
+from dsh.core.llm import Text
 from dsh.core.prompt import PROMPT
 from dsh.core.questions import QUESTIONS, Choice, Inquiry
 from dsh.core.tools import TOOLS, Call, Result, ToolError, tool
@@ -48,11 +49,11 @@ def apply(ctx: Context) -> None:
         if response and response.picked == [APPROVE]:
             call.agent.session.append(PLAN_MODE, PlanMode(on=False))
             return Result.of(f"The user approved. Plan mode is off.{remark}", card)
-        verdict = Result.of(f"The user did not approve. Plan mode is still on.{remark}", card)
-        return Result(verdict.content, card, concludes=not remark)  # With no remark, there is nothing to go on.
+        verdict = Text(f"The user did not approve. Plan mode is still on.{remark}")
+        return Result([verdict], card, concludes=not remark)  # With no remark, there is nothing to go on.
 
     async def command(agent: Agent, text: str) -> str:
-        on = not is_planning(agent.session) if not text else text != "off"
+        on = text != "off" if text else not is_planning(agent.session)
         agent.session.append(PLAN_MODE, PlanMode(on))
         if text not in ("", "on", "off"):
             agent.followup(text)

@@ -40,10 +40,13 @@ def _send(agent: Agent, schedule: Schedule) -> None:
     """Once, however many times it was missed, and not while the last one still waits."""
     source = Source("schedule", schedule.id)
     if all(message.source != source for message in agent.inbox.waiting()):
-        agent.followup(
-            f"<schedule>\nThis was scheduled earlier, as {schedule.id}: {schedule.prompt}\n</schedule>", source
-        )
-    due = time.time() + schedule.every if schedule.every else None
-    agent.session.append(
-        SCHEDULE_CHANGE, replace(schedule, due=due if due and due <= (schedule.until or due) else None)
-    )
+        text = f"<schedule>\nThis was scheduled earlier, as {schedule.id}: {schedule.prompt}\n</schedule>"
+        agent.followup(text, source)
+    agent.session.append(SCHEDULE_CHANGE, replace(schedule, due=_next_time(schedule)))
+
+
+def _next_time(schedule: Schedule) -> float | None:
+    if not schedule.every:
+        return None
+    due = time.time() + schedule.every
+    return None if schedule.until and due > schedule.until else due

@@ -55,7 +55,9 @@ def apply(ctx: Context, config: Config) -> None:
         agent = call.agent
         if action != "create":
             return _listing(agent) if action == "list" else _cancel(agent, id or "")
-        wait = at.timestamp() - time.time() if at else every_seconds if after_seconds is None else after_seconds
+        wait = every_seconds if after_seconds is None else after_seconds
+        if at:
+            wait = at.timestamp() - time.time()
         if not prompt or wait is None or wait < 0:
             raise ToolError("give a prompt, and after_seconds, every_seconds, or a future time as at.")
         if every_seconds is not None and every_seconds < config.min_interval_seconds:
