@@ -11,7 +11,7 @@ test: lint
 	$(BIN)/pytest -q -n auto -rs $(ARGS)
 
 bench: .venv/.dev
-	@PYTHONPATH=benchmarks:tests $(BIN)/python -m suite $(ARGS)
+	@PYTHONPATH=benchmarks:tests/rigs $(BIN)/python -m suite $(ARGS)
 
 compare: .venv/.dev
 	@$(BIN)/python benchmarks/compare.py $(ARGS)
