@@ -1,5 +1,6 @@
 import asyncio
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
@@ -88,7 +89,7 @@ async def test_a_partial_keeps_what_it_binds_from_the_model_and_pydantic_models_
     def lookup(name: str, token: str) -> Row:
         return Row(found=f"{name} with {token}")
 
-    def takes_a_model(row: Row) -> str: ...
+    def takes_a_path(path: Path) -> str: ...
 
     app[TOOLS].register(app.ctx, bound := tool(partial(lookup, token="t")))
     assert (list(bound.parameters["properties"]), (await app.call("lookup", name="a", token="x")).code) == (
@@ -96,8 +97,35 @@ async def test_a_partial_keeps_what_it_binds_from_the_model_and_pydantic_models_
         "INVALID_ARGUMENTS",
     )
     assert (await app.call("lookup", name="a")).text == '{"found":"a with t"}'
-    with pytest.raises(TypeError, match="tool takes_a_model: a parameter cannot be a Row"):
-        tool(takes_a_model)
+    with pytest.raises(TypeError, match="tool takes_a_path: a parameter cannot be a Path"):
+        tool(takes_a_path)
+
+
+async def test_a_parameter_can_be_or_hold_a_pydantic_model(app):
+    class Line(pydantic.BaseModel):
+        count: int = pydantic.Field(gt=0, alias="howMany")
+
+    class Order(pydantic.BaseModel):
+        lines: list[Line]
+
+    usual = Line(howMany=7)
+
+    @tool
+    def place(order: Annotated[Order, "What to buy."], gifts: list[Line] | None = None, extra: Line = usual) -> str:
+        """Place an order."""
+        return str([line.count for line in (*order.lines, *(gifts or ()), extra)])
+
+    app[TOOLS].register(app.ctx, place)
+    line = {"type": "object", "properties": {"howMany": {"type": "integer", "exclusiveMinimum": 0}}}
+    properties = place.parameters["properties"]
+    assert properties["gifts"] == {"type": "array", "items": line | {"required": ["howMany"]}}
+    assert (properties["order"]["properties"]["lines"], place.parameters["required"]) == (
+        properties["gifts"],
+        ["order"],
+    )
+    assert (await app.call("place", order={"lines": [{"howMany": 1}]}, gifts=[{"howMany": 2}])).text == "[1, 2, 7]"
+    wrong = await app.call("place", order={"lines": [{"howMany": 0}]})
+    assert (wrong.code, "order.lines.0.howMany" in wrong.text) == ("INVALID_ARGUMENTS", True)
 
 
 async def test_a_bad_registration_is_refused(app):

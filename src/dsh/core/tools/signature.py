@@ -2,7 +2,8 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
@@ -10,7 +11,7 @@ import msgspec
 
 from cordis import ConfigError
 from cordis.config import convert
-from dsh.core.data import Json
+from dsh.core.data import Json, encode
 from dsh.core.tools.calls import Call, Result, ToolError
 
 
@@ -32,6 +33,8 @@ class Signature:
         self._returns = hints.get("return", Any)
         self._descriptions: dict[str, str] = {}
         self._empty_means_absent: set[str] = set()
+        #: By the model's name for a parameter that pydantic has to read: its name in Python, and its adapter.
+        self._pydantic: dict[str, tuple[str, Any]] = {}
         for_the_model = parameters[1:] if self._takes_call else parameters
         fields = [self._field(parameter, hints) for parameter in for_the_model]
         self._shape = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
@@ -44,6 +47,10 @@ class Signature:
     def schema(self) -> Json:
         _, components = msgspec.json.schema_components([self._shape], ref_template="{name}", schema_hook=self._refuse)
         schema: Json = _plain(components["Arguments"], components, ("Arguments",))
+        for name, (_, adapter) in self._pydantic.items():
+            own = adapter.json_schema(ref_template="{model}")
+            definitions = own.pop("$defs", {})
+            schema["properties"][name] = _plain(own, definitions, ())
         for name, description in self._descriptions.items():
             schema["properties"][name]["description"] = description
         return schema
@@ -56,10 +63,12 @@ class Signature:
             if value is not None and not (value == "" and name in self._empty_means_absent)
         }
         normalised: Json = msgspec.to_builtins(self._parse(given))
+        self._models(given)
         return {name: normalised[name] for name in given}
 
     async def run(self, call: Call) -> object:
-        keywords = msgspec.structs.asdict(self._parse(dict(call.arguments)))
+        parsed = msgspec.structs.asdict(self._parse(dict(call.arguments))) | self._models(call.arguments)
+        keywords = {name: value for name, value in parsed.items() if value is not msgspec.UNSET}
         leading = (call,) if self._takes_call else ()
         if inspect.iscoroutinefunction(self._function):
             value = await self._function(*leading, **keywords)
@@ -70,7 +79,9 @@ class Signature:
         return value.model_dump(mode="json") if hasattr(value, "model_dump") else value
 
     def _refuse(self, kind: type) -> Json:
-        raise TypeError(f"tool {self.name}: a parameter cannot be a {kind.__name__}; use plain types or a dataclass")
+        raise TypeError(
+            f"tool {self.name}: a parameter cannot be a {kind.__name__}; use plain types, a dataclass or a pydantic model"
+        )
 
     def _check_output(self, call: Call, value: object) -> None:
         others = [kind for kind in get_args(self._returns) if kind is not Result]
@@ -87,6 +98,19 @@ class Signature:
         except ConfigError as error:
             raise ToolError(f"invalid arguments: {error}", "INVALID_ARGUMENTS") from None
 
+    def _models(self, arguments: Mapping[str, object]) -> dict[str, object]:
+        models = {}
+        for name in self._pydantic.keys() & arguments.keys():
+            keyword, adapter = self._pydantic[name]
+            try:
+                models[keyword] = adapter.validate_json(encode(arguments[name]))
+            except sys.modules["pydantic"].ValidationError as error:
+                problems = (
+                    f"{'.'.join(map(str, (name, *each['loc'])))}: {each['msg']}." for each in error.errors()[:5]
+                )
+                raise ToolError(f"invalid arguments: {' '.join(problems)}", "INVALID_ARGUMENTS") from None
+        return models
+
     def _field(self, parameter: inspect.Parameter, hints: dict[str, Any]) -> tuple[str, Any, Any]:
         if parameter.name not in hints or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise TypeError(f"tool {self.name}: give '{parameter.name}' a name and a type annotation")
@@ -94,11 +118,19 @@ class Signature:
         notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
         name = next((note.name for note in notes if isinstance(note, Named)), parameter.name)
         self._descriptions.update((name, note) for note in notes if isinstance(note, str))
-        if parameter.default is parameter.empty:
+        default = parameter.default
+        if _holds_a_model(hint):
+            self._pydantic[name] = parameter.name, sys.modules["pydantic"].TypeAdapter(hint)
+            hint, default = Any, default if default is parameter.empty else msgspec.UNSET
+        if default is parameter.empty:
             return parameter.name, hint, msgspec.field(name=name)
-        if not isinstance(parameter.default, str):
+        if not isinstance(default, str):
             self._empty_means_absent.add(name)
-        return parameter.name, hint, msgspec.field(name=name, default=parameter.default)
+        return parameter.name, hint, msgspec.field(name=name, default=default)
+
+
+def _holds_a_model(hint: Any) -> bool:
+    return hasattr(hint, "model_json_schema") or any(map(_holds_a_model, get_args(hint)))
 
 
 def _plain(node: Any, components: Json, inside: tuple[str, ...]) -> Any:
