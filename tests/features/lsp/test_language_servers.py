@@ -105,34 +105,37 @@ async def test_a_broken_server_is_explained(boot, script, cause):
     assert cause in await lsp(await boot(settings=wrapped(script)), "symbols")
 
 
-INDEXING = r"""
+UNREADY = r"""
 import json, sys
 
 def send(**message):
     body = json.dumps({"jsonrpc": "2.0", **message})
     print(f"Content-Length: {len(body)}\r\n\r\n{body}", end="", flush=True)
 
-def progress(kind):
-    send(method="$/progress", params={"token": 1, "value": {"kind": kind}})
-
 answers = iter(["a part", "all"])
 while header := sys.stdin.buffer.readline():
     message = json.loads(sys.stdin.buffer.read(int(header.split()[1]) + 2))
-    if message["method"] == "initialize":
+    method, params = message["method"], message["params"]
+    if method == "initialize":
         send(id=message["id"], result={"capabilities": {}})
-        if message["params"]["capabilities"]["window"]["workDoneProgress"]:
-            progress("begin")
-    elif message["method"] == "textDocument/hover":
+        if params["capabilities"]["window"]["workDoneProgress"]:
+            send(method="$/progress", params={"token": 1, "value": {"kind": "begin"}})
+    elif method == "textDocument/didOpen":
+        uri, version = params["textDocument"]["uri"], params["textDocument"]["version"]
+        for said in {"version": version, "diagnostics": [{"message": "Wrong"}]}, {"diagnostics": []}:
+            send(method="textDocument/publishDiagnostics", params={"uri": uri, **said})
+    elif method == "textDocument/hover":
         send(id=message["id"], result={"contents": next(answers)})
 """
 
 
-async def test_an_answer_from_a_server_that_is_indexing_is_asked_for_again_and_marked(boot, workspace, monkeypatch):
+async def test_a_server_that_is_indexing_is_asked_again_and_a_late_clearing_hides_nothing(boot, workspace, monkeypatch):
     monkeypatch.setattr("dsh.features.lsp.progress._PATIENCE", 0.05)
-    put(workspace / "server", INDEXING)
+    put(workspace / "server", UNREADY)
     entry = {"command": [sys.executable, "server"], "extensions": [".py"]}
     dsh = await boot(settings=json.dumps({"language_servers": {"mine": entry}}))
     assert (await lsp(dsh, "hover", symbol="Box")).startswith("all\n[The server is still at work")
+    assert (await lsp(dsh, "diagnostics")).startswith("my app.py:1: error: Wrong")
 
 
 async def test_work_is_waited_for_through_its_stages():

@@ -61,9 +61,11 @@ class Server:
         self._versions = count(1)
         self._open: tuple[str, int] = "", 0
         self._pushed: asyncio.Queue[list[Json]] = asyncio.Queue()
+        #: It has pushed diagnostics, and so has read the project; and it has named the version that they are for.
+        self._has_pushed, self._pushes_versions = asyncio.Event(), False
         self._files: dict[str, str] = {}
         self._serving = ctx.spawn(self.connection.serve(), f"language server {self.connection.name}")
-        self._serving.add_done_callback(lambda _: self.progress.abandon())
+        self._serving.add_done_callback(self._ended)
 
     async def initialize(self) -> None:
         root = self.policy.workspace
@@ -101,6 +103,9 @@ class Server:
         content = {"languageId": language, "version": version, "text": text}
         await self.connection.notify("textDocument/didOpen", {"textDocument": document | content})
         try:
+            if version == 1 and not self._is_pulled:  # Until then, pyright knows of no other file, and does not say so.
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._has_pushed.wait(), _PUSH_WAIT)
             yield {"textDocument": document}
         finally:
             self._open = "", 0
@@ -114,7 +119,7 @@ class Server:
         return await self.connection.request(method, params) if await self.progress.wait() else answer
 
     async def diagnostics(self, document: Json) -> list[Json]:
-        if self.capabilities.get("diagnosticProvider") is not None:
+        if self._is_pulled:
             return list((await self.request("textDocument/diagnostic", document))["items"])
         found: list[Json] | None = None
         with suppress(TimeoutError):
@@ -125,11 +130,23 @@ class Server:
             raise ToolError(f"{self.connection.name} sent no diagnostics in {_PUSH_WAIT} s. Try again.")
         return found
 
+    @property
+    def _is_pulled(self) -> bool:
+        return self.capabilities.get("diagnosticProvider") is not None
+
+    def _ended(self, _: object) -> None:
+        self.progress.abandon()
+        self._has_pushed.set()
+
     def _heard(self, method: str, params: Any) -> None:
         self.progress.heard(method, params)
+        if method != "textDocument/publishDiagnostics":
+            return
+        self._has_pushed.set()
+        # From such a server, those without a version only clear what it said before the file was closed.
+        self._pushes_versions |= params.get("version") is not None
         path, version = self._open
-        is_ours = method == "textDocument/publishDiagnostics" and path_of(params["uri"]) == path
-        if is_ours and params.get("version") in (None, version):
+        if path_of(params["uri"]) == path and params.get("version") == (version if self._pushes_versions else None):
             self._pushed.put_nowait(params["diagnostics"])
 
     async def _tell(self, changes: dict[str, int]) -> None:
