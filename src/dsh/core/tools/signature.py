@@ -80,7 +80,7 @@ class Signature:
 
     def _refuse(self, kind: type) -> Json:
         raise TypeError(
-            f"tool {self.name}: a parameter cannot be a {kind.__name__}; use plain types, a dataclass or a pydantic model"
+            f"tool {self.name}: a parameter cannot be a {kind.__name__}; use plain types, dataclasses or pydantic"
         )
 
     def _check_output(self, call: Call, value: object) -> None:
