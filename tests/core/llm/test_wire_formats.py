@@ -243,3 +243,19 @@ async def test_items_go_without_their_ids_where_reasoning_is_not_sent_back(start
     dsh = await start("responses", fields="defaults: { replay: none }")
     run = await dsh.run(Step(text="Calling.", calls=[("echo", {})]), DONE)
     assert (run.reason.kind, [item for item in run.requests[-1].body["input"] if "id" in item]) == ("completed", [])
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "sent"),
+    [
+        ("openrouter/anthropic/claude-any", "cache_control", {"type": "ephemeral"}),
+        ("openrouter/other/any", "cache_control", None),
+        ("openai/gpt-4.1", "reasoning", None),
+        ("openai/gpt-4.1-own", "seed", 1),
+    ],
+)
+async def test_a_model_that_is_not_listed_has_the_fields_of_its_family(start, model, name, field, sent):
+    families = "{ gpt-4.1-own: { body: { seed: 1 } } }"
+    entry = f"{{ baseUrl: '{model.url}', keyName: DEEPSEEK_API_KEY, families: {families} }}"
+    dsh = await start(settings=f"{{ model: {name}, providers: {{ {name.split('/')[0]}: {entry} }} }}")
+    assert (await dsh.run(DONE)).requests[0].body.get(field) == sent

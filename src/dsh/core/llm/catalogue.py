@@ -1,4 +1,4 @@
-"""The providers that need no set-up beyond a key. A model that is not listed gets its provider's `defaults`."""
+"""The providers that need no set-up beyond a key. A model that is not listed gets its family's fields."""
 
 from dsh.core.llm.providers import EFFORTS, Effort, Model, Provider
 from dsh.core.llm.requests import Peak, Prices
@@ -46,13 +46,14 @@ CATALOGUE = {
             efforts=_FROM_LOW,
             cache_control=True,
         ),
+        families={f"claude-{size}-4-5": _CLAUDE_4_5 for size in ("opus", "sonnet", "haiku")},
         models={
             "claude-fable-5-2": Model(),
             "claude-opus-5-6": Model(),
             "claude-sonnet-5-6": Model(),
             "claude-haiku-5-5": Model(efforts=_OR_NONE),
-            "claude-opus-4-5": _CLAUDE_4_5,
-            "claude-haiku-4-5": _CLAUDE_4_5,
+            "claude-opus-4-5": Model(),
+            "claude-haiku-4-5": Model(),
         },
     ),
     "openai": Provider(
@@ -64,11 +65,15 @@ CATALOGUE = {
         silence_ms=300_000,  # Nothing is sent during a long stretch of reasoning.
         default_model="gpt-6.2-sol",
         defaults=Model(context_window=_GPT_5_INPUT, images=True, thinking="adaptive"),
+        families={
+            "gpt-4": Model(context_window=128_000, thinking="effort", efforts=()),
+            "gpt-6": Model(context_window=_GPT_6_INPUT, efforts=_FROM_LOW),
+        },
         models={
-            "gpt-6.3-astra": Model(context_window=_GPT_6_INPUT, efforts=_FROM_LOW),
-            "gpt-6.2-sol": Model(context_window=_GPT_6_INPUT, efforts=_FROM_LOW),
-            "gpt-6.1-terra": Model(context_window=_GPT_6_INPUT, efforts=_OR_NONE),
-            "gpt-6-luna": Model(context_window=_GPT_6_INPUT, efforts=_OR_NONE),
+            "gpt-6.3-astra": Model(),
+            "gpt-6.2-sol": Model(),
+            "gpt-6.1-terra": Model(efforts=_OR_NONE),
+            "gpt-6-luna": Model(efforts=_OR_NONE),
         },
     ),
     "openrouter": Provider(
@@ -76,6 +81,8 @@ CATALOGUE = {
         base_url="https://openrouter.ai/api/v1",
         key_name="OPENROUTER_API_KEY",
         defaults=Model(context_window=128_000),
+        # Unless it is asked to, Anthropic caches nothing, and each step pays in full for the whole history.
+        families={"anthropic/": Model(context_window=200_000, images=True, cache_control=True)},
     ),
     "gemini": Provider(
         format="chat",

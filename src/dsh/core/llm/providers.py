@@ -1,6 +1,5 @@
 """Providers as data. The catalogue and the `providers` setting have the same shape."""
 
-import re
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
@@ -20,7 +19,7 @@ EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 
 class Model(Options):
-    """What is left out comes from the catalogue, then from the provider's `defaults`."""
+    """What is left out comes from the catalogue, then from the provider's `families` and `defaults`."""
 
     context_window: Positive | None = None
     max_output: Positive | None = None
@@ -68,12 +67,15 @@ class Provider(Options):
     #: The model that the provider's name alone stands for.
     default_model: str | None = None
     defaults: Model = Model()
+    #: For the models whose names start so.
+    families: dict[str, Model] = {}
     models: dict[str, Model] = {}
 
     def model(self, name: str) -> Model:
-        """A snapshot that is not listed is like the model whose name it has before its date."""
-        listed = self.models.get(name) or self.models.get(re.sub(r"-20\d\d-?\d\d-?\d\d$", "", name))
-        return overlay(self.defaults, listed or Model())
+        model = self.defaults
+        for start in sorted(filter(name.startswith, self.families)):
+            model = overlay(model, self.families[start])
+        return overlay(model, self.models.get(name, Model()))
 
 
 class Endpoint(msgspec.Struct, frozen=True):
@@ -96,6 +98,10 @@ def overlay(base: Layer, over: Layer) -> Layer:
     """`base`, with whatever `over` sets."""
     changes = {name: value for name, value in msgspec.structs.asdict(over).items() if value is not None}
     if isinstance(base, Provider) and isinstance(over, Provider):
-        models = {name: overlay(base.models.get(name, Model()), model) for name, model in over.models.items()}
-        changes |= {"defaults": overlay(base.defaults, over.defaults), "models": base.models | models}
+        changes["defaults"] = overlay(base.defaults, over.defaults)
+        changes |= {"families": _merged(base.families, over.families), "models": _merged(base.models, over.models)}
     return msgspec.structs.replace(base, **changes)
+
+
+def _merged(base: dict[str, Model], over: dict[str, Model]) -> dict[str, Model]:
+    return base | {name: overlay(base.get(name, Model()), model) for name, model in over.items()}
