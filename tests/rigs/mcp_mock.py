@@ -34,7 +34,9 @@ class Mock:
 
     def reply(self, message):
         """The messages that answer one."""
-        if "id" not in message:
+        if message.get("method") == "notifications/cancelled":
+            self.calls.append("cancelled")
+        if "id" not in message or (self.mode == "slow" and (message.get("params") or {}).get("name") == "browse"):
             return []
         params, head, before = message.get("params") or {}, {"jsonrpc": "2.0", "id": message["id"]}, []
         match message["method"]:

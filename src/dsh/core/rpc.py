@@ -37,6 +37,8 @@ class Peer:
         self._ids = itertools.count(1)
         self._awaited: dict[object, asyncio.Future[Json]] = {}
         self._handling: set[asyncio.Task[None]] = set()
+        #: The parameters of each request that is being handled, by its id.
+        self.under_way: dict[object, object] = {}
 
     def method(self, name: str, params: type[P], handler: Callable[[P], Awaitable[object]]) -> None:
         self._methods[name] = params, handler
@@ -98,7 +100,11 @@ class Peer:
                 parsed = convert(params, shape)
             except ConfigError as error:
                 raise RpcError(f"params of {method}: {error}", INVALID_PARAMS) from None
-            result = await handler(parsed)
+            self.under_way[key] = parsed
+            try:
+                result = await handler(parsed)
+            finally:
+                self.under_way.pop(key, None)
         except Exception as error:
             log.debug("%s failed", method, exc_info=error)
             if key is not None:

@@ -82,7 +82,19 @@ def editing(cli, workspace, dsh_env):
             "session/update": schema.SessionNotification,
             "session/request_permission": schema.RequestPermissionRequest,
         }
+        answers = {
+            "initialize": schema.InitializeResponse,
+            "session/new": schema.NewSessionResponse,
+            "session/load": schema.LoadSessionResponse,
+            "session/resume": schema.ResumeSessionResponse,
+            "session/list": schema.ListSessionsResponse,
+            "session/prompt": schema.PromptResponse,
+            "session/set_config_option": schema.SetSessionConfigOptionResponse,
+        }
+        asked = {frame.get("id"): frame["method"] for frame in editor.frames if "method" in frame}
         for frame in editor.frames:
+            if "result" in frame and (shape := answers.get(asked[frame["id"]])):
+                assert holds(wire(shape.model_validate(frame["result"])), frame["result"]), frame
             if shape := shapes.get(frame.get("method")):
                 assert holds(wire(shape.model_validate(frame["params"])), frame["params"]), frame
 
@@ -157,6 +169,15 @@ async def test_live_output_and_cancelling(editing, cli):
         assert await turn == "cancelled"
         assert editor.of("tool_call_update")[-1]["status"] == "failed"
         assert await editor.say(cli.script(Step(text="Still here."))) == "end_turn"
+
+
+async def test_a_prompt_that_the_client_withdraws_ends_its_turn(editing, cli):
+    async with editing() as editor:
+        prompt = asyncio.create_task(editor.say(cli.script(Step(text="Half of it. " * 9, faults=["stall"]))))
+        await cli.model.stalled()
+        prompt.cancel()
+        await cli.model.hung_up()
+        assert await editor.say(cli.script(Step(text="Done."))) == "end_turn"
 
 
 async def test_options_commands_and_attachments(editing, cli):

@@ -90,6 +90,13 @@ async def test_parameters_that_a_provider_would_refuse_are_offered_in_a_form_tha
     assert json.loads((await dsh.call("mcp__m__echo", **{top: 3}, items=[])).text) == {"$top": 3, "items": []}
 
 
+async def test_a_server_is_told_of_a_call_that_is_given_up(boot, home):
+    declare(home / "mcp.json", m=mock("slow"))
+    dsh = await boot("- {id: mcp, config: {callMs: 500}}", settings=ALLOW)
+    assert (await dsh.call("mcp__m__browse")).code
+    assert json.loads((await dsh.call("mcp__m__look")).text)["calls"] == ["cancelled", "look"]
+
+
 async def test_braces_floods_failures_and_crashes(boot, home):
     declare(home / "mcp.json", m=mock())
     dsh = await boot(settings=ALLOW)

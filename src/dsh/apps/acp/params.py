@@ -44,6 +44,10 @@ class Listing(Data):
     cwd: str | None = None
 
 
+class Withdrawal(Data):
+    request_id: str | int
+
+
 class SetMode(OnSession):
     mode_id: str
 

@@ -39,6 +39,7 @@ class Server:
         peer.method("session/close", params.OnSession, self._close)
         peer.method("session/prompt", params.Prompt, self._prompt)
         peer.method("session/cancel", params.OnSession, self._cancel)
+        peer.method("$/cancel_request", params.Withdrawal, self._withdraw)
         peer.method("session/set_mode", params.SetMode, self._set_mode)
         peer.method("session/set_config_option", params.SetOption, self._set_option)
         ctx.on(PRE_STEP, self._keep_pace)
@@ -104,6 +105,11 @@ class Server:
 
     async def _cancel(self, given: params.OnSession) -> None:
         self._thread(given).cancel()
+
+    async def _withdraw(self, given: params.Withdrawal) -> None:
+        """Any other request is soon over."""
+        if isinstance(request := self._peer.under_way.get(given.request_id), params.Prompt):
+            await self._cancel(request)
 
     async def _set_mode(self, given: params.SetMode) -> None:
         self._thread(given).pickers.choose("mode", given.mode_id)
