@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -178,3 +179,12 @@ def test_the_homes_patch_may_name_a_row_that_only_a_flag_brings(home):
     assert "ssh" not in [row.id for row in profiles.rows("headless")]
     profiles.layers = ["remote"]
     assert [row.config for row in profiles.rows("headless") if row.id == "ssh"] == [{"python": "/opt/python3"}]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "said"), [("headless - <&-", 2, "dsh: the task is empty.\n"), ("--version >&- 2>&-", 0, "")]
+)
+def test_a_closed_stream_is_an_empty_one(cli, dsh_env, workspace, line, status, said):
+    command = ["sh", "-c", f'"$@" {line}', "sh", *cli.argv]
+    done = subprocess.run(command, env=dsh_env, cwd=workspace, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (status, said)

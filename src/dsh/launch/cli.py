@@ -10,6 +10,7 @@ from typing import NoReturn
 def main() -> NoReturn:
     # Starting up makes no garbage worth collecting; `run_app` turns the collector on again.
     gc.disable()
+    _open_closed_streams()
     try:
         from dsh.launch.command import run
 
@@ -21,3 +22,10 @@ def main() -> NoReturn:
             stream.flush()
     # Every plugin has unloaded. Tearing down the interpreter would cost time, and wait for any stuck thread.
     os._exit(status)
+
+
+def _open_closed_streams() -> None:
+    """A stream that was closed, as by `<&-`, is `None`; and the next file to be opened would get its descriptor."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115

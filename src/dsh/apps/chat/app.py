@@ -39,7 +39,7 @@ class Chat:
     async def __call__(self) -> int:
         host = self._ctx[HOST]
         options = _parse(host)
-        if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        if not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise UsageError(
                 'the chat needs a terminal. From a script or a pipe, use: dsh headless "TASK". See: dsh --help'
             )

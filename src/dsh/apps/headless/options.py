@@ -55,7 +55,7 @@ def _seconds(text: str) -> float:
 
 async def read_task(words: list[str]) -> str:
     """The words, with stdin in place of `-`."""
-    if not words and (not sys.stdin or sys.stdin.isatty()):
+    if not words and sys.stdin.isatty():
         raise UsageError('give a task, as in: dsh headless "fix the failing test"')
     if words and "-" not in words:
         task = " ".join(words)
