@@ -188,3 +188,8 @@ def test_a_closed_stream_is_an_empty_one(cli, dsh_env, workspace, line, status, 
     command = ["sh", "-c", f'"$@" {line}', "sh", *cli.argv]
     done = subprocess.run(command, env=dsh_env, cwd=workspace, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (status, said)
+
+
+def test_an_apps_option_before_its_command_is_not_taken_for_a_typo(cli):
+    said = cli("--json", "headless", "hello").stderr
+    assert ("comes before a command" in said, "Did you mean" in said) == (True, False)

@@ -7,8 +7,8 @@ import signal
 from functools import partial
 from pathlib import Path
 
-from cordis import ConfigError, CordisError, describe, did_you_mean
-from cordis.errors import log
+from cordis import ConfigError, CordisError, describe
+from cordis.errors import log, nearest
 from cordis.loader import dump
 from cordis.loader.documents import Document, Memo
 from dsh import __version__
@@ -98,7 +98,9 @@ def _take_command(profiles: Profiles, args: list[str]) -> tuple[str, list[str]]:
     # As in `dsh --json headless`, which must not start a chat about "headless". Listing the commands is slow.
     words = {word for word in args if word.isalpha()}
     if words and words & set(profiles.commands()):
-        hint = did_you_mean(args[0].partition("=")[0], ["--patch", "--profile", *_SWITCHES])
+        # The dashes alone make any two options look alike.
+        near = nearest(args[0].partition("=")[0], ["--patch", "--profile", *_SWITCHES], cutoff=0.75)
+        hint = f" Did you mean '{near}'?" if near else ""
         raise UsageError(f"{args[0]} is not an option that comes before a command.{hint} Start with one, such as chat.")
     return DEFAULT_PROFILE, args
 
