@@ -247,6 +247,14 @@ def test_trust_is_asked_for_before_a_projects_configuration_is_used(pane, cli, w
     pane.idle("  trusted-ahoy\n", "All done.")
 
 
+def test_a_new_session_keeps_the_chosen_mode_and_not_that_of_plan_mode(pane):
+    pane.start("--permission", "danger-full-access")
+    pane.say("/plan")
+    pane.idle("· plan mode ·")
+    pane.say("/new")
+    pane.see("· danger-full-access · context", gone="· plan mode ·")
+
+
 def test_a_compaction_is_reported_once(pane, cli):
     pane.start()
     pane.say(cli.script(Step(text="Long. " * 400 + "The end.")))

@@ -29,7 +29,7 @@ from dsh.core.tools import TOOLS_PROGRESS
 from dsh.core.ui import printable
 from dsh.features.library import LIBRARY
 from dsh.safety.approval import APPROVAL_REQUEST
-from dsh.safety.sandbox import SANDBOX
+from dsh.safety.sandbox import SANDBOX_MODE
 
 
 class Conversation(Client):
@@ -153,9 +153,11 @@ class Conversation(Client):
         self._wants_new = True
 
     def _opening_like_this(self) -> Opening:
-        """A new session with this one's folder and mode, and its model if that was chosen."""
-        opening = Opening(self._agent.session.cwd, permission=self._ctx[SANDBOX].mode(self._agent))
-        if model := self._agent.session.last(MODEL_CHOICE):
+        """A new session in this one's folder, with the model and the mode that were chosen for it."""
+        session = self._agent.session
+        chosen = session.last(SANDBOX_MODE)  # Not the mode in force, which plan mode narrows.
+        opening = Opening(session.cwd, permission=chosen.mode if chosen else None)
+        if model := session.last(MODEL_CHOICE):
             return replace(opening, model=f"{model.provider}/{model.model}", effort=model.effort)
         return opening
 
