@@ -10,6 +10,7 @@ from contextlib import suppress
 #: A variable that descendants inherit. It finds those that have left the process group.
 MARK = "DSH_PROCESS"
 _PR_SET_DUMPABLE = 4
+_PF_EXITING = 4
 
 _WATCH = f"""
 trap '' HUP INT TERM
@@ -94,6 +95,9 @@ class Family:
     def _includes(self, pid: int) -> bool:
         status = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
         if not status or status[0] in b"ZX":
+            return False
+        # The first process of a sandbox lingers like this until the machine's init has reaped its orphans, if ever.
+        if status[0] in b"SI" and int(status[6]) & _PF_EXITING:
             return False
         return int(status[3]) == self._leader or self._mark in _read(f"/proc/{pid}/environ")
 

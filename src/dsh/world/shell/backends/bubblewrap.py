@@ -22,6 +22,7 @@ from dsh.safety.sandbox import Policy, inside
 from dsh.safety.sandbox.look import Look
 from dsh.world.fs import FS
 from dsh.world.shell.backends import Backend, Confined, UnavailableError, first_line, holders
+from dsh.world.shell.commands import stop_gently
 from dsh.world.subprocess import SUBPROCESS, Command, Exit, Process
 
 _PROC, _EMPTY = "/dev/.proc", "/dev/.empty"
@@ -135,7 +136,8 @@ class Bubblewrap:
             mounts = await self._mounts(int(pid[1]))
             return _Holder(process, int(pid[1]), asyncio.create_task(process.wait()), arguments, mounts)
         except BaseException:
-            await process.stop()
+            process.close_stdin()
+            await stop_gently(process)
             raise
 
     async def _mounts(self, pid: int) -> bytes:
