@@ -3,13 +3,17 @@
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 
+import jinja2
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from jinja2.bccache import Bucket, FileSystemBytecodeCache
 from markupsafe import Markup, escape
 
+import dsh
 from cordis import describe
 from dsh.core.llm import text_of
 from dsh.core.ui import printable
@@ -46,7 +50,17 @@ def as_html(tab: Tab, drawn: Drawing) -> str:
     return tab.html('<div class="cards">{% for card in cards %}{{ ui.card(card) }}{% endfor %}</div>', cards=cards)
 
 
-def compile_all() -> None:
+class _Compiled(FileSystemBytecodeCache):
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):  # On a full disk, the templates are compiled again next time.
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
+def prepare(home: Path) -> None:
+    """Load the templates. Compiling them takes as long as all the rest of a start, so the home keeps the result."""
+    versions = f"{dsh.__version__}-{jinja2.__version__}"
+    _environment.bytecode_cache = _Compiled(str(home / "cache" / "templates" / versions))
     for name in [*_FIRST_NEEDED, *(name for name in _environment.list_templates() if "/" not in name)]:
         from_file(name)
     _to_html("")

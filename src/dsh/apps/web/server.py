@@ -21,7 +21,7 @@ from dsh.apps.web.options import Listening
 from dsh.core import images
 from dsh.core.data import encode
 from dsh.core.session import Session
-from dsh.launch import UsageError
+from dsh.launch import HOST, UsageError
 from dsh.safety.credentials import CREDENTIALS
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ async def listen(site: WebSite, listening: Listening) -> AsyncIterator[str]:
     await runner.setup()
     try:
         await _bind(web.TCPSite(runner, listening.host, listening.port, ssl_context=tls), listening)
-        site.ctx.spawn(asyncio.to_thread(_warm_up), "warming up")
+        site.ctx.spawn(asyncio.to_thread(_warm_up, site.ctx[HOST].home), "warming up")
         anywhere = listening.host in ("", "0.0.0.0", "::")
         host = next(iter(listening.allow_host), "localhost") if anywhere else listening.host
         address = f"{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
@@ -65,11 +65,11 @@ async def _bind(server: web.TCPSite, listening: Listening) -> None:
         raise UsageError(f"cannot listen on {listening.host}:{listening.port}: {cause}. See --host.") from None
 
 
-def _warm_up() -> None:
+def _warm_up(home: Path) -> None:
     """Do what the first page would wait for while the browser starts."""
     from dsh.apps.web import drawing, tab  # noqa: F401
 
-    drawing.compile_all()
+    drawing.prepare(home)
 
 
 class _Routes:
