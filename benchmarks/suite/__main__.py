@@ -13,8 +13,8 @@ from contextlib import ExitStack
 from ssh_rig import serving
 
 from suite import conversation, extensions, history, tools  # noqa: F401
-from suite.interfaces import INTERFACES, Headless
-from suite.rig import CASES, Case, Rig
+from suite.interfaces import INTERFACES, Headless, Web
+from suite.rig import CASES, Case, Rig, Turn
 from suite.timing import offers, timed
 
 #: Seconds by interface, and the most memory that any took.
@@ -28,7 +28,10 @@ def measure(case: Case, size: int, names: list[str], runs: int) -> Figures:
             (folder := rig.root / "sshd").mkdir()
             stack.enter_context(serving(folder)).admit(rig.root, rig.env)
         jobs = case.jobs(rig, size)
-        asyncio.run(timed(rig, Headless, first := next(jobs)))  # Fills the caches that a user's home would have.
+        # These fill the caches that a user's home would have.
+        asyncio.run(timed(rig, Headless, first := next(jobs)))
+        if "Web" in names and offers(Web, case, first):
+            asyncio.run(timed(rig, Web, Turn()))
         seconds, peaks = {}, [0.0]
         for name in names:
             if offers(kind := INTERFACES[name], case, first):
