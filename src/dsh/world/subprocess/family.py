@@ -11,6 +11,8 @@ from contextlib import suppress
 MARK = "DSH_PROCESS"
 _PR_SET_DUMPABLE = 4
 _PF_EXITING = 4
+#: Places among the fields of /proc/PID/stat that follow the name.
+_STATE, _SESSION, _FLAGS, _STARTED = 0, 3, 6, 19
 
 _WATCH = f"""
 trap '' HUP INT TERM
@@ -61,6 +63,7 @@ class Family:
         self._leader = leader
         self._mark = f"{MARK}={mark}\0".encode()
         self._born = time.monotonic()
+        self._leader_started = int(status[_STARTED]) if (status := _status(leader)) else 0
 
     def living(self) -> list[int]:
         if sys.platform == "linux":
@@ -93,13 +96,12 @@ class Family:
         return [pid for pid in pids if pid >= self._leader] if since else pids
 
     def _includes(self, pid: int) -> bool:
-        status = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-        if not status or status[0] in b"ZX":
+        if not (status := _status(pid)) or status[_STATE] in b"ZX" or int(status[_STARTED]) < self._leader_started:
             return False
         # The first process of a sandbox lingers like this until the machine's init has reaped its orphans, if ever.
-        if status[0] in b"SI" and int(status[6]) & _PF_EXITING:
+        if status[_STATE] in b"SI" and int(status[_FLAGS]) & _PF_EXITING:
             return False
-        return int(status[3]) == self._leader or self._mark in _read(f"/proc/{pid}/environ")
+        return int(status[_SESSION]) == self._leader or self._mark in _read(f"/proc/{pid}/environ")
 
 
 def close_own_memory() -> None:
@@ -108,6 +110,10 @@ def close_own_memory() -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4)
+
+
+def _status(pid: int) -> list[bytes]:
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
 def _read(path: str) -> bytes:
