@@ -186,6 +186,9 @@ class Python(Interface):
     async def send(self, line: str) -> None:
         self._process.stdin.write(f"{line}\n".encode())
 
+    async def _stop(self) -> None:
+        await self._process.communicate(b"\n")
+
 
 INTERFACES: dict[str, type[Interface]] = {
     "Command line": Headless,
