@@ -4,15 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from steps import bash
 
 from dsh.testing import Step
 from dsh.testing.fixtures import require
 
 DONE = Step(text="Done.")
-
-
-def bash(command):
-    return Step(calls=[("bash", {"command": command})])
 
 
 @pytest.fixture

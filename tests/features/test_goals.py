@@ -1,4 +1,5 @@
 import pytest
+from steps import call, speakers
 
 from dsh.core.agent import AGENTS
 from dsh.core.commands import COMMANDS
@@ -13,15 +14,6 @@ DONE = Step(text="Done.")
 @pytest.fixture
 async def app(boot):
     return await boot()
-
-
-def call(name, **arguments):
-    return Step(calls=[(name, arguments)])
-
-
-def speakers(agent):
-    kinds = (said.message.source.kind for said in agent.session.all(log.USER_MESSAGE))
-    return [kind for kind in kinds if kind != "fact"]
 
 
 async def test_a_goal_gives_rounds_until_it_is_complete(app):
@@ -65,3 +57,11 @@ async def test_a_stopped_or_resumed_goal_waits_for_the_user(app):
     assert (speakers(fork), fork.session.last(GOAL_CHANGE).status) == (["goal", "human"], "active")
     await app[COMMANDS].run(fork, "/goal resume")
     assert fork.status == "running"
+
+
+async def test_a_new_objective_edits_the_open_goal_and_resumes_it(app):
+    run = await app.run(call("create_goal", objective="Ship it", max_goal_rounds=1), DONE, DONE)
+    assert run.agent.session.last(GOAL_CHANGE).status == "paused"
+    await app[COMMANDS].run(run.agent, "/goal Test it")
+    goal = run.agent.session.last(GOAL_CHANGE)
+    assert (goal.objective, goal.status, run.agent.status) == ("Test it", "active", "running")

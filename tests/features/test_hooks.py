@@ -3,6 +3,7 @@ import shlex
 
 import pytest
 from file_support import put
+from steps import bash
 
 from dsh.core.agent import AGENTS
 from dsh.core.session import SESSIONS
@@ -38,10 +39,6 @@ def seen(workspace):
 
 def sent(dsh):
     return "\n".join(message.text for message in dsh.model.exchanges[-1].history)
-
-
-def bash(command, **more):
-    return Step(calls=[("bash", {"command": command, **more})])
 
 
 async def trust(dsh):

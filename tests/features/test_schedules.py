@@ -1,4 +1,5 @@
 import pytest
+from steps import call, speakers
 
 from dsh.core.commands import COMMANDS
 from dsh.core.session import SESSIONS
@@ -12,15 +13,6 @@ DONE = Step(text="Done.")
 @pytest.fixture
 async def app(boot):
     return await boot("[{id: schedules, config: {minIntervalSeconds: 0.01}}]")
-
-
-def call(name, **arguments):
-    return Step(calls=[(name, arguments)])
-
-
-def speakers(agent):
-    kinds = (said.message.source.kind for said in agent.session.all(log.USER_MESSAGE))
-    return [kind for kind in kinds if kind != "fact"]
 
 
 async def test_a_schedule_sends_a_logged_follow_up_once(app):

@@ -4,6 +4,7 @@ import subprocess
 import threading
 
 import pytest
+from steps import bash
 
 from dsh.core.agent import AGENTS, finished
 from dsh.core.commands import COMMANDS
@@ -28,10 +29,6 @@ async def app(boot):
 
 def delegate(host, *steps, **options):
     return "subagent", {"description": "Help", "prompt": host.script(*steps), **options}
-
-
-def bash(command, **more):
-    return Step(calls=[("bash", {"command": command, **more})])
 
 
 def children(agent):

@@ -7,6 +7,7 @@ import threading
 
 import pytest
 from file_support import put
+from steps import bash
 
 from dsh.core.agent import AGENTS
 from dsh.core.commands import COMMANDS
@@ -17,10 +18,6 @@ from dsh.features.checkpoints import CHECKPOINT_OPENED, CHECKPOINTS, CheckpointE
 from dsh.safety.approval import Answer
 from dsh.safety.sandbox import SANDBOX
 from dsh.testing.model import Step
-
-
-def bash(command):
-    return Step(calls=[("bash", {"command": command})])
 
 
 async def turn(dsh, command, prompt=""):
