@@ -1,6 +1,9 @@
 import pytest
+from loopback import serve
 
 from dsh.core.tools import TOOLS, tool
+
+__all__ = ["serve"]
 
 QUICK_RETRIES = """
 - id: llm-retry

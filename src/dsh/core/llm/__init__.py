@@ -74,6 +74,9 @@ class Llm(Protocol):
 
     def describe(self, choice: ModelChoice) -> ModelInfo: ...
 
+    def narrow(self, choice: ModelChoice, window: int) -> None:
+        """The model's window has turned out smaller than the catalogue or the settings say."""
+
     async def stream(self, caller: Context, request: Request) -> Reply:
         """One attempt, through the `llm/stream` listeners in the caller's scope. Cancelling drops the connection."""
 

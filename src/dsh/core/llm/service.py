@@ -86,6 +86,9 @@ class Models:
             return route.value.describe(choice.model)
         return self._model(self._provider(choice.provider), choice).info
 
+    def narrow(self, choice: ModelChoice, window: int) -> None:
+        self._windows[choice.provider, choice.model] = window
+
     async def stream(self, caller: Context, request: Request) -> Reply:
         async def send() -> Reply:
             choice, watched = request.header.model, _watched(request)
@@ -96,7 +99,7 @@ class Models:
                 return await self._adapter(endpoint)(endpoint, watched)
             except ModelError as error:
                 if error.window:
-                    self._windows[choice.provider, choice.model] = error.window
+                    self.narrow(choice, error.window)
                 raise
 
         return await caller.waterfall(LLM_STREAM, request, send)

@@ -11,3 +11,4 @@ patch:
       - { id: llm-retry, name: dsh.core.llm.retry }
       - { id: llm-empty, name: dsh.core.llm.empty }
       - { id: llm-dsml, name: dsh.core.llm.dsml }
+      - { id: llm-ollama, name: dsh.core.llm.ollama }
