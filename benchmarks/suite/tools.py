@@ -76,7 +76,7 @@ def terminal(rig: Rig, megabytes: int):
 @case("`lsp`: starting `ty`, and references in {} files", 1000, remote=True)
 def references(rig: Rig, files: int):
     ty = str(Path(sys.executable).with_name("ty"))
-    rig.configure(language_servers={"ty": {"command": [ty, "server"], "extensions": [".py"]}})
+    rig.configure(languageServers={"ty": {"command": [ty, "server"], "extensions": [".py"]}})
     (rig.workspace / "core.py").write_text("def shared() -> int:\n    return 1\n")
     for name in corpus.tree(rig.workspace, files)[::10]:
         (rig.workspace / name).write_text("from core import shared\nvalue = shared()\n")

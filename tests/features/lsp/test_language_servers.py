@@ -18,7 +18,7 @@ TOOLS_FOLDER = Path(sys.executable).parent
 def wrapped(script):
     """Settings for a server that runs `script` first."""
     command = ["bash", "-c", f"{script}; exec {require(str(TOOLS_FOLDER / 'ty'))} server"]
-    return json.dumps({"language_servers": {"mine": {"command": command, "extensions": [".py"]}}})
+    return json.dumps({"languageServers": {"mine": {"command": command, "extensions": [".py"]}}})
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +46,7 @@ async def test_it_is_offered_only_with_a_server_and_is_small(boot, dsh_env, tmp_
     assert not await offered(await boot())
     dsh_env["PATH"] = str(TOOLS_FOLDER)
     assert len(encode((await offered(await boot())).schema)) < 600
-    assert not await offered(await boot(settings="language_servers: {ty: null}"))
+    assert not await offered(await boot(settings="languageServers: {ty: null}"))
 
 
 async def test_each_question(dsh):
@@ -133,7 +133,7 @@ async def test_a_server_that_is_indexing_is_asked_again_and_a_late_clearing_hide
     monkeypatch.setattr("dsh.features.lsp.progress._PATIENCE", 0.05)
     put(workspace / "server", UNREADY)
     entry = {"command": [sys.executable, "server"], "extensions": [".py"]}
-    dsh = await boot(settings=json.dumps({"language_servers": {"mine": entry}}))
+    dsh = await boot(settings=json.dumps({"languageServers": {"mine": entry}}))
     assert (await lsp(dsh, "hover", symbol="Box")).startswith("all\n[The server is still at work")
     assert (await lsp(dsh, "diagnostics")).startswith("my app.py:1: error: Wrong")
 

@@ -10,7 +10,7 @@ Action = Literal["definition", "references", "implementation", "hover", "symbols
 
 
 class ServerSettings(Options):
-    """An entry of `language_servers` in the settings."""
+    """An entry of `languageServers` in the settings."""
 
     command: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     #: Endings of file names, such as `.py`.

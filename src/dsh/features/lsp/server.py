@@ -166,7 +166,7 @@ class Server:
 async def start(ctx: Context, call: Call, settings: ServerSettings, policy: Policy, seconds: float) -> Server:
     name, *arguments = settings.command
     if not (program := await ctx[SUBPROCESS].which(name)):
-        raise ToolError(f"the language server {name} is not on PATH. The user can mend language_servers in settings.")
+        raise ToolError(f"the language server {name} is not on PATH. The user can mend languageServers in settings.")
     variables = {"CARGO_TARGET_DIR": f"{policy.temp}/.cache/cargo-target"}
     command = Command([program, *arguments], policy.workspace, variables, stdin=True)
     try:

@@ -17,7 +17,7 @@ from dsh.world.subprocess import SUBPROCESS
 inject = [TOOLS, SETTINGS, SANDBOX, FS, SEARCH, SHELL, SUBPROCESS]
 
 #: `null` switches a known server off.
-SERVERS = Setting[dict[str, ServerSettings | None]]("language_servers", dict[str, ServerSettings | None], {})
+SERVERS = Setting[dict[str, ServerSettings | None]]("languageServers", dict[str, ServerSettings | None], {})
 
 
 class Installed:
