@@ -213,7 +213,7 @@ async def test_a_program_in_the_project_stands_in_for_none_that_runs_outside(boo
     assert all((scene.user / name).exists() for name in ("hook", "server"))
 
 
-@pytest.mark.parametrize("row", ["secret-masking", "rules", "sandbox", "approval"])
+@pytest.mark.parametrize("row", ["rules", "sandbox", "approval"])
 async def test_nothing_is_read_or_run_while_a_safety_row_is_down(boot, scene, model, row):
     dsh = await boot()
     await dsh[LOADER].mounts[row].fiber.dispose()
@@ -221,4 +221,16 @@ async def test_nothing_is_read_or_run_while_a_safety_row_is_down(boot, scene, mo
     run = await dsh.run(Step(calls=calls), DONE, prompt="@keys.txt")
     assert [bool(result.code) for result in run.results] == [True, True]
     assert b"BEGIN PRIVATE" not in run.requests[-1].raw
+    scene.check(model)
+
+
+async def test_nothing_goes_to_the_model_while_masking_is_down(boot, scene, model):
+    put(scene.workspace / "AGENTS.md", f"Deploy with {KEY}.")
+    dsh = await boot()
+    await dsh[LOADER].mounts["secret-masking"].fiber.dispose()
+    run = await dsh.run(DONE, prompt="@keys.txt")
+    assert run.reason.kind == "blocked"
+    assert "secret-masking" in run.reason.message
+    assert not run.requests
+    assert len(run.agent.inbox.waiting()) == 1
     scene.check(model)

@@ -3,6 +3,7 @@ patch:
   - insert:
       - { id: credentials, name: dsh.safety.credentials.local, required: true }
       - { id: secret-masking, name: dsh.safety.credentials.masking, required: true }
+      - { id: masking-gate, name: dsh.safety.credentials.masking_gate, required: true }
       - { id: llm, name: dsh.core.llm.service, required: true }
       - { id: llm-transport, name: dsh.core.llm.wire.transport }
       - { id: llm-messages, name: dsh.core.llm.wire.anthropic }

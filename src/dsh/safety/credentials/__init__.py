@@ -41,5 +41,5 @@ class Credentials(Protocol):
 
 
 CREDENTIALS = Key[Credentials]("credentials")
-#: There while known keys are kept out of the log. No tool runs without it.
+#: There while known keys are kept out of the log. No step starts and no tool runs without it.
 MASKING = Key[bool]("secret-masking")

@@ -1,0 +1,21 @@
+"""Starts no step while keys are not masked. It injects nothing, so that it outlasts whatever took masking down."""
+
+from cordis import Context, Next
+from dsh.core.agent import PRE_STEP, Proposal, Reject
+from dsh.core.llm import UserMessage
+from dsh.safety.credentials import MASKING
+
+_PROBLEM = (
+    "Nothing is sent to the model while the row `secret-masking` is not running, as keys could go with it. "
+    "Mend that row or restart dsh, and then send another message."
+)
+
+
+def apply(ctx: Context) -> None:
+    async def before_step(proposal: Proposal, next: Next[list[UserMessage] | Reject]) -> list[UserMessage] | Reject:
+        entering = await next()  # First, since a listener may be waiting for a reload that brings masking back.
+        if isinstance(entering, Reject) or ctx.get(MASKING):
+            return entering
+        return Reject(_PROBLEM, keep_input=True)
+
+    ctx.on(PRE_STEP, before_step, priority=1000)
