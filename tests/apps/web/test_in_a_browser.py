@@ -89,6 +89,13 @@ def test_from_the_first_run_to_a_fixed_bug(served, visit, dsh_env, user_home, mo
     assert "a - b" in (project / "add.py").read_text()
 
 
+def test_a_command_that_fails_or_times_out_is_marked(visit):
+    page = visit()
+    page.play(bash("true"), bash("exit 3"), bash("sleep 60", timeoutMs=50), DONE)
+    page.shows("All done.")
+    expect(page.locator(".call .badge.error")).to_have_text(["exit 3", "Failed"])
+
+
 def test_each_answer_to_an_approval(visit, workspace, model):
     for name in "abcd":
         (workspace / name).mkdir()
