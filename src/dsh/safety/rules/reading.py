@@ -122,6 +122,9 @@ class Reading:
             self._assign(text_of(name), UNKNOWN if node.children[1].type == "+=" else given)
         elif kind == "for_statement":
             self._loop(node)
+        elif kind == "command_substitution" and (text := text_of(node).strip()).startswith("`") and "\\`" in text:
+            with self._subshell():  # The grammar takes backticks within backticks for text.
+                self._script(re.sub(r"\\([\\`$])", r"\1", text[1:-1]))
         elif kind in _SUBSHELLS:
             with self._subshell():
                 self._children(node)
@@ -139,6 +142,7 @@ class Reading:
             self._words.exported |= {text_of(child).partition("=")[0] for child in node.named_children}
             self._children(node)
         elif kind == "unset_command":
+            self._children(node)
             self._words.forget(text_of(name) for name in node.named_children)
         elif kind in ("word", "regex", "heredoc_content") or (kind == "heredoc_body" and not node.child_count):
             self._unparsed_substitutions(text_of(node))

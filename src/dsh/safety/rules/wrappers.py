@@ -59,8 +59,10 @@ def unwrap(words: Sequence[str], stdin: str | None, piped: list[str]) -> Inner:
         return _wrapper(program, arguments, piped)
     if program in SHELLS:
         return _shell(arguments, stdin)
+    if program in ("source", ".") and "/dev/stdin" in arguments[:1]:
+        return _shell((), stdin)
     if program == "eval":
-        return Inner(script=" ".join(arguments), incidental=True)
+        return Inner(script=" ".join(arguments).removeprefix("-- "), incidental=True)
     if program == "trap":
         return Inner(script=next(iter(operands(arguments)[:-1]), "").removeprefix("-"), incidental=True)
     if program == "find":
@@ -148,8 +150,10 @@ def _wrapper(program: str, arguments: Sequence[str], piped: list[str]) -> Inner:
     elif program == "xargs":
         mark = options.get("-I") or ("{}" if "-i" in options else "")
         command = _filled(command, mark, piped) if mark else [*(command or ["echo"]), *piped]
-    elif program == "watch" or (program == "flock" and command[:1] == ["-c"]):
-        inner.script = " ".join(command[program == "flock" :])
+    elif program == "watch":
+        inner.script = " ".join(command)
+    elif program == "flock" and command[:1] in (["-c"], ["--command"]):
+        inner.script = " ".join(command[1:])
     if inner.script is None:
         inner.commands, inner.incidental = [command], inner.incidental and bool(command)
     return inner
