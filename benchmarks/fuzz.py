@@ -33,7 +33,7 @@ with atheris.instrument_imports(include=["cordis", "dsh"]):
     from dsh.core.ui.transcript import Transcript
     from dsh.features.hooks import files as hook_files
     from dsh.features.mcp import sources
-    from dsh.safety.rules.reading import Reading
+    from dsh.safety.rules.scripts.reading import Reading
     from dsh.testing import Step
     from dsh.testing.streams import STREAMS
     from dsh.world.search.globs import Glob

@@ -14,7 +14,7 @@ from shell_rig import git, put, repository
 from dsh.core.tools import TOOLS, Call
 from dsh.safety.approval import Answer
 from dsh.safety.rules import RULES, Entry, RuleError, Script
-from dsh.safety.rules.reading import Reading
+from dsh.safety.rules.scripts.reading import Reading
 from dsh.safety.rules.syntax import Rule, parse
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)

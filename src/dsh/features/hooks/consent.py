@@ -98,7 +98,7 @@ def _card(path: str, data: bytes) -> Card:
 @lru_cache(512)
 def _named(hook: Hook, folder: str, workspace: str, root: str, user_home: str) -> frozenset[str]:
     """Where the programs and scripts in a hook's command may be. What it only writes to is left out."""
-    from dsh.safety.rules.reading import Reading
+    from dsh.safety.rules.scripts.reading import Reading
     from dsh.safety.rules.syntax import UNKNOWN
 
     text = hook.command if hook.args is None else shlex.join([hook.command, *hook.args])

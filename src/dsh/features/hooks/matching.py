@@ -34,7 +34,7 @@ def meets(condition: str, names: Sequence[str], arguments: Json, workspace: str,
 
 
 def _runs(pattern: str, script: str) -> bool:
-    from dsh.safety.rules.reading import Reading
+    from dsh.safety.rules.scripts.reading import Reading
     from dsh.safety.rules.syntax import fits
 
     reading = Reading(script)

@@ -19,7 +19,7 @@ async def review(ctx: Context, book: Book, call: Call, action: Action) -> Ask | 
     concerns = Concerns()
     match action:
         case Script():
-            from dsh.safety.rules.judge import Judge
+            from dsh.safety.rules.scripts.judge import Judge
 
             await Judge(ctx, book, call, concerns).script(action)
         case Change() if book.entries:

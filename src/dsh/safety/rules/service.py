@@ -13,7 +13,7 @@ from dsh.core.tools import TOOLS, TOOLS_PRE_EXECUTE, Ask, Call, Decision, Deny
 from dsh.launch import HOST
 from dsh.safety.rules import RULES, Action, Entry, RuleError
 from dsh.safety.rules.book import Book
-from dsh.safety.rules.shelves import Shelves
+from dsh.safety.rules.store import RuleStore
 from dsh.safety.rules.syntax import check_name, parse
 from dsh.safety.sandbox import SANDBOX, Policy, forbidden
 from dsh.world.fs import FS
@@ -25,7 +25,7 @@ class RuleService(Service):
 
     def __init__(self, ctx: Context) -> None:
         super().__init__(ctx)
-        self._shelves = Shelves(ctx)
+        self._store = RuleStore(ctx)
         self._self_reviewing = Registry[None]("review of tool")
         self._numbers = count()
         ctx[TOOLS].guard(ctx, self._guard)
@@ -34,44 +34,44 @@ class RuleService(Service):
         ctx.on(TOOLS_PRE_EXECUTE, self._before, priority=1000)
 
     def entries(self, agent: Agent) -> list[Entry]:
-        return list(self._shelves.book(agent).entries)
+        return list(self._store.book(agent).entries)
 
     async def add(self, agent: Agent, entry: Entry) -> None:
-        await self._shelves.put(agent, replace(entry, rule=str(parse(entry.rule))), present=True)
+        await self._store.put(agent, replace(entry, rule=str(parse(entry.rule))), present=True)
 
     async def remove(self, agent: Agent, entry: Entry) -> None:
         if entry not in self.entries(agent):
             raise RuleError(f"there is no rule '{entry.verdict} {entry.rule}' for the {entry.scope}.")
-        await self._shelves.put(agent, entry, present=False)
+        await self._store.put(agent, entry, present=False)
 
     def allow_for_run(self, owner: Context, rules: Iterable[str]) -> None:
         for rule in map(parse, rules):
             check_name(rule, self.ctx[TOOLS].names())
-            self._shelves.for_run.add(owner, str(next(self._numbers)), Entry("allow", str(rule), "run"))
+            self._store.for_run.add(owner, str(next(self._numbers)), Entry("allow", str(rule), "run"))
 
     def reviews_itself(self, owner: Context, tool: str) -> Effect:
         return self._self_reviewing.add(owner, tool, None)
 
     def granted(self, agent: Agent) -> Collection[str]:
-        return self._shelves.book(agent).granted
+        return self._store.book(agent).granted
 
     def check_grants(self, agent: Agent, wanted: Collection[str]) -> None:
         # Full access would give these two as well.
         for rule in [*wanted, *(["network", "ssh-agent"] if "danger-full-access" in wanted else [])]:
-            if rule in self._shelves.book(agent).denied:
+            if rule in self._store.book(agent).denied:
                 raise forbidden(rule)
 
     async def review(self, call: Call, action: Action) -> Ask | None:
         from dsh.safety.rules.review import review
 
-        return await review(self.ctx, self._shelves.book(call.agent), call, action)
+        return await review(self.ctx, self._store.book(call.agent), call, action)
 
     def _guard(self, call: Call) -> str | None:
-        rule = self._shelves.book(call.agent).naming("deny", call.tool.name)
+        rule = self._store.book(call.agent).naming("deny", call.tool.name)
         return str(forbidden(str(rule))) if rule else None
 
     async def _before(self, call: Call, next: Next[Decision]) -> Decision:
-        decision, book = await next(), self._shelves.book(call.agent)
+        decision, book = await next(), self._store.book(call.agent)
         if not book.entries or isinstance(decision, Deny):
             return decision
         self._warn_of_misspelt_names(call.agent, book)
@@ -87,7 +87,7 @@ class RuleService(Service):
         return Ask(f"{decision.reason} {ask.reason}", rules, decision.card or ask.card)
 
     async def _narrow(self, agent: Agent, policy: Policy) -> Policy:
-        if not (book := self._shelves.book(agent)).limits_paths:
+        if not (book := self._store.book(agent)).limits_paths:
             return policy
         from dsh.safety.rules.paths import screen_for
 

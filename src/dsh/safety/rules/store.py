@@ -46,7 +46,7 @@ class _SessionRules:
         self.entries = (*others, entry) if event.type == RULE_ADDED.name else others
 
 
-class Shelves:
+class RuleStore:
     def __init__(self, ctx: Context) -> None:
         self.for_run = Registry[Entry]("rule")
         self._ctx = ctx

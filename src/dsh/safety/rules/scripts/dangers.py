@@ -5,8 +5,8 @@ from posixpath import basename
 
 import msgspec
 
+from dsh.safety.rules.scripts.wrappers import GIT_OPTIONS, found_by, leading_options, operands
 from dsh.safety.rules.syntax import UNKNOWN
-from dsh.safety.rules.wrappers import GIT_OPTIONS, found_by, leading_options, operands
 
 _ALWAYS = {
     **dict.fromkeys(("sudo", "doas", "su", "pkexec"), "runs a command as another user"),

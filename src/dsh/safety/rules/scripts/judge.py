@@ -11,14 +11,14 @@ from dsh.core.tools import Call
 from dsh.safety.rules import Script
 from dsh.safety.rules.book import Book, prevailing
 from dsh.safety.rules.concerns import Concerns
-from dsh.safety.rules.dangers import Danger, danger_of, plain_words, written_by
-from dsh.safety.rules.reading import COMPUTED_NAME, COMPUTED_TOOL, NOT_BASH, Move, Reading, Run
+from dsh.safety.rules.scripts.dangers import Danger, danger_of, plain_words, written_by
+from dsh.safety.rules.scripts.reading import COMPUTED_NAME, COMPUTED_TOOL, NOT_BASH, Move, Reading, Run
 from dsh.safety.rules.syntax import UNKNOWN, Rule
 from dsh.safety.sandbox import SANDBOX, forbidden
 from dsh.world.fs import FS
 
 if TYPE_CHECKING:
-    from dsh.safety.rules.ground import Ground
+    from dsh.safety.rules.scripts.targets import Targets
 
 _EVERY_COMMAND = Rule("bash", ("*",))
 
@@ -29,7 +29,7 @@ class Judge:
         # Rules about bash hold for every tool that runs command text.
         self._by_name = book.asks_for(call.tool.name) or book.asks_for("bash")
         self._allowing_all = sorted({"bash", call.tool.name, str(_EVERY_COMMAND)} & book.granted)[:1]
-        self._ground: Ground | None = None
+        self._targets: Targets | None = None
 
     async def script(self, script: Script) -> None:
         book = self._book
@@ -92,11 +92,13 @@ class Judge:
 
     async def _danger(self, run: Run, danger: Danger) -> None:
         effect = danger.effect
-        if danger.local and await (await self._on_the_ground()).is_temporary(run.moves):
+        if danger.local and await (await self._load_targets()).is_temporary(run.moves):
             return
         if danger.paths is not None:
-            ground = await self._on_the_ground()
-            lost = [path for path in danger.paths if await ground.is_the_users(path, run.moves, danger.spares_named)]
+            targets = await self._load_targets()
+            lost = [
+                path for path in danger.paths if await targets.holds_users_work(path, run.moves, danger.spares_named)
+            ]
             if not lost:
                 return
             names = ["paths that are not known before it runs" if UNKNOWN in path else path for path in lost]
@@ -113,27 +115,27 @@ class Judge:
 
         if not word or word.startswith("/dev/") or "\n" in word:
             return
-        ground = await self._on_the_ground()
-        policy = ground.policy
+        targets = await self._load_targets()
+        policy = targets.policy
         screen = await screen_for(self._ctx[FS], self._call.agent, self._book, policy)
-        if (paths := await ground.resolved(word, moves)) is None and blanket and writing:
+        if (paths := await targets.resolved(word, moves)) is None and blanket and writing:
             self._concerns.by_rule(blanket, None)
         for path in paths or ():
             policy.check_rules(path, writing=writing)
             rule = screen.asks(path, writing=writing)
-            if blanket and writing and not ground.in_temp(path) and not screen.matching("allow", path, "write"):
+            if blanket and writing and not targets.in_temp(path) and not screen.matching("allow", path, "write"):
                 rule = rule or str(blanket)
             if rule:
                 self._concerns.by_rule(rule, path_rule("write" if writing else "read", path, policy))
 
-    async def _on_the_ground(self) -> Ground:
-        from dsh.safety.rules.ground import Ground
+    async def _load_targets(self) -> Targets:
+        from dsh.safety.rules.scripts.targets import Targets
 
-        if not self._ground:
+        if not self._targets:
             agent = self._call.agent
             policy = await self._ctx[SANDBOX].policy(agent)
-            self._ground = Ground(self._ctx[FS], agent.session, policy, self._workdir, self._reading.runs)
-        return self._ground
+            self._targets = Targets(self._ctx[FS], agent.session, policy, self._workdir, self._reading.runs)
+        return self._targets
 
 
 def _names(rule: Rule, danger: Danger) -> bool:

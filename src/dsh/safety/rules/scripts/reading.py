@@ -10,11 +10,11 @@ import msgspec
 from msgspec.structs import replace
 from tree_sitter import Node
 
-from dsh.safety.rules.grammar import parser
-from dsh.safety.rules.here_documents import INLINED, inlined
+from dsh.safety.rules.scripts.grammar import parser
+from dsh.safety.rules.scripts.here_documents import INLINED, inlined
+from dsh.safety.rules.scripts.words import Words, text_of
+from dsh.safety.rules.scripts.wrappers import SHELLS, found_by, operands, unwrap
 from dsh.safety.rules.syntax import TOOL, UNKNOWN
-from dsh.safety.rules.words import Words, text_of
-from dsh.safety.rules.wrappers import SHELLS, found_by, operands, unwrap
 
 #: Commands, counting each pass through a loop, and levels of nesting.
 MAX_COMMANDS, MAX_DEPTH = 5000, 150

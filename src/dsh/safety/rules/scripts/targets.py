@@ -5,11 +5,11 @@ from fnmatch import fnmatchcase
 from posixpath import basename, dirname, join, normpath
 
 from dsh.core.session import Session
-from dsh.safety.rules.disposable import Disposables, is_generated
-from dsh.safety.rules.reading import Move, Run
+from dsh.safety.rules.scripts.disposable import Disposables, is_generated
+from dsh.safety.rules.scripts.reading import Move, Run
+from dsh.safety.rules.scripts.words import FRESH, START, TEMP
+from dsh.safety.rules.scripts.wrappers import operands
 from dsh.safety.rules.syntax import UNKNOWN
-from dsh.safety.rules.words import FRESH, START, TEMP
-from dsh.safety.rules.wrappers import operands
 from dsh.safety.sandbox import Policy, inside
 from dsh.safety.sandbox.look import Look
 from dsh.world.fs import FileSystem
@@ -19,7 +19,7 @@ _MAX_LISTINGS, _MAX_PLACES = 2000, 16
 _SHARED_TEMP = ("/tmp/", "/var/tmp/", "/private/tmp/", "/dev/shm/")
 
 
-class Ground:
+class Targets:
     def __init__(
         self, fs: FileSystem, session: Session, policy: Policy, workdir: str | None, runs: Sequence[Run]
     ) -> None:
@@ -48,7 +48,7 @@ class Ground:
         found = None if patterns is None else await self._expanded(patterns)
         return None if found is None else [await self._look.resolve(path) for path in found]
 
-    async def is_the_users(self, word: str, moves: Sequence[Move], spares_named: bool = False) -> bool:
+    async def holds_users_work(self, word: str, moves: Sequence[Move], spares_named: bool = False) -> bool:
         if not word:
             return False
         fixed, unknown, rest = word.partition(UNKNOWN)
@@ -65,11 +65,11 @@ class Ground:
             return True
         named = spares_named and not unknown and "*" not in word and "?" not in word
         for path in paths:
-            if await self._is_precious(path, named):
+            if await self._is_users_work(path, named):
                 return True
         return False
 
-    async def _is_precious(self, path: str, named: bool) -> bool:
+    async def _is_users_work(self, path: str, named: bool) -> bool:
         # Deleting a link deletes nothing behind it, unless the path goes on through it.
         through = basename(path) in ("", ".", "..")
         path = (
@@ -92,7 +92,7 @@ class Ground:
                     continue
                 for source in sources:
                     paths = await self.resolved(source, run.moves)
-                    if paths is None or [path for path in paths if await self._is_precious(path, named=False)]:
+                    if paths is None or [path for path in paths if await self._is_users_work(path, named=False)]:
                         return True
         return False
 

@@ -5,7 +5,7 @@ import shlex
 
 from tree_sitter import Node
 
-from dsh.safety.rules.grammar import parser
+from dsh.safety.rules.scripts.grammar import parser
 
 #: A document becomes a redirection from a file whose name is this, and then its text.
 INLINED = "here-document\n"
