@@ -15,7 +15,9 @@ class Glob:
 
     def __init__(self, pattern: str) -> None:
         self._inverted = pattern.startswith("!")
-        choices = [_parts(choice) for choice in _expanded(pattern.removeprefix("!"))]
+        if not (alternatives := expand_braces(pattern.removeprefix("!"))):
+            raise ToolError(f"the pattern has more than {_MAX_ALTERNATIVES} alternatives.", "INVALID_ARGUMENTS")
+        choices = [_parts(alternative) for alternative in alternatives]
         self._tests = [(_name_test(parts[-1]), _folder_test(parts[:-1])) for parts in choices]
         names = [parts[-1] for parts in choices]
         plain = all(re.fullmatch(r"(\*?[\w.-])+\*?", name, re.ASCII) for name in names)
@@ -36,16 +38,18 @@ def split_folder(pattern: str) -> tuple[str, str]:
     return (fixed[0], "./" + (pattern[fixed.end() :] or "**")) if fixed else ("", pattern)
 
 
-def _expanded(pattern: str) -> list[str]:
+def expand_braces(pattern: str) -> list[str] | None:
+    """`a{b,c}` gives `ab` and `ac`, as in a shell. `None` if there would be too many."""
     done, pending = [], [pattern]
     while pending:
         current = pending.pop()
         if braces := re.search(r"\{([^{},]*,[^{}]*)\}", current):
-            pending += [current[: braces.start()] + part + current[braces.end() :] for part in braces[1].split(",")]
+            before, after = current[: braces.start()], current[braces.end() :]
+            pending += [before + part + after for part in reversed(braces[1].split(","))]
         else:
             done.append(current)
         if len(done) + len(pending) > _MAX_ALTERNATIVES:
-            raise ToolError(f"the pattern has more than {_MAX_ALTERNATIVES} alternatives.", "INVALID_ARGUMENTS")
+            return None
     return done
 
 

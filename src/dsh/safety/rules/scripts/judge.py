@@ -12,7 +12,8 @@ from dsh.safety.rules import Script
 from dsh.safety.rules.book import Book, prevailing
 from dsh.safety.rules.concerns import Concerns
 from dsh.safety.rules.scripts.dangers import Danger, danger_of, plain_words, written_by
-from dsh.safety.rules.scripts.reading import COMPUTED_NAME, COMPUTED_TOOL, NOT_BASH, Move, Reading, Run
+from dsh.safety.rules.scripts.reading import COMPUTED_NAME, COMPUTED_TOOL, NOT_BASH, Reading, Run
+from dsh.safety.rules.scripts.state import Move
 from dsh.safety.rules.syntax import UNKNOWN, Rule
 from dsh.safety.sandbox import SANDBOX, forbidden
 from dsh.world.fs import FS

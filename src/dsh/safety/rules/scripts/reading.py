@@ -1,18 +1,17 @@
 """What a script would run, read from its parse tree."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import nullcontext
 from posixpath import basename
-from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
 from tree_sitter import Node
 
 from dsh.safety.rules.scripts.grammar import parser
 from dsh.safety.rules.scripts.here_documents import INLINED, inlined
-from dsh.safety.rules.scripts.words import Words, text_of
+from dsh.safety.rules.scripts.state import Move, ShellState
+from dsh.safety.rules.scripts.words import arguments_of, text_of, value_of
 from dsh.safety.rules.scripts.wrappers import SHELLS, found_by, operands, unwrap
 from dsh.safety.rules.syntax import TOOL, UNKNOWN
 
@@ -28,17 +27,12 @@ COMPUTED_TOOL = "the name of a tool or of a project's program is worked out as i
 _BRANCHING = {"if_statement", "case_statement"}
 _REPEATING = {"while_statement", "c_style_for_statement"}
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
+#: What these start can change the shell's own variables and folder.
+_IN_THIS_SHELL = {"eval", "command", "builtin", "time"}
 #: A `cd` that follows only these is taken to have run.
 _RELIABLE = {"cd", "pushd", "mkdir", "mktemp"}
 #: Setting one of these changes what an allowed program does.
 _STEERING = r"PATH|BASH_ENV|ENV|IFS|HOME|\w*PAGER|\w*EDITOR|(?:LD|DYLD|GIT)_\w+"
-
-
-class Move(msgspec.Struct, frozen=True):
-    """A `cd`. What follows runs only if it worked (`sure`), even if it failed (`tried`), or even if it did not run."""
-
-    target: str
-    kind: Literal["sure", "tried", "maybe"]
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -55,7 +49,7 @@ class Redirect(msgspec.Struct, frozen=True):
 
 
 class UnreadableError(Exception):
-    """Says what stands in the way."""
+    """The script is past a limit."""
 
 
 class Reading:
@@ -64,8 +58,7 @@ class Reading:
         self.redirects: list[Redirect] = []
         #: Why the lists may be incomplete.
         self.doubts: list[str] = []
-        self._words = Words()
-        self._moves: tuple[Move, ...] = ()
+        self._state = ShellState()
         #: What the previous command of a pipeline lists.
         self._piped: list[str] = [UNKNOWN]
         self._depth = self._passes = 0
@@ -118,32 +111,32 @@ class Reading:
         if kind == "variable_assignment":
             self._children(node)
             name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
-            given = self._words.value(value, bool(self._moves)) if value else ""
+            given = value_of(value, self._state) if value else ""
             self._assign(text_of(name), UNKNOWN if node.children[1].type == "+=" else given)
         elif kind == "for_statement":
             self._loop(node)
         elif kind == "command_substitution" and (text := text_of(node).strip()).startswith("`") and "\\`" in text:
-            with self._subshell():  # The grammar takes backticks within backticks for text.
+            with self._state.subshell():  # The grammar takes backticks within backticks for text.
                 self._script(re.sub(r"\\([\\`$])", r"\1", text[1:-1]))
         elif kind in _SUBSHELLS:
-            with self._subshell():
+            with self._state.subshell():
                 self._children(node)
         elif kind in _BRANCHING:
-            with self._perhaps():
+            with self._state.perhaps():
                 self._children(node)
         elif kind in _REPEATING:
-            with self._perhaps():
+            with self._state.perhaps():
                 self._repeat(node.named_children)
         elif kind == "function_definition":
             self._functions[text_of(node.child_by_field_name("name"))] = node
-            with self._subshell():
+            with self._state.subshell():
                 self._children(node)
         elif kind == "declaration_command" and node.children[0].type == "export":
-            self._words.exported |= {text_of(child).partition("=")[0] for child in node.named_children}
+            self._state.exported |= {text_of(child).partition("=")[0] for child in node.named_children}
             self._children(node)
         elif kind == "unset_command":
             self._children(node)
-            self._words.forget(text_of(name) for name in node.named_children)
+            self._state.forget(text_of(name) for name in node.named_children)
         elif kind in ("word", "regex", "heredoc_content") or (kind == "heredoc_body" and not node.child_count):
             self._unparsed_substitutions(text_of(node))
         else:
@@ -151,10 +144,10 @@ class Reading:
 
     def _children(self, node: Node) -> None:
         for child in node.named_children:
-            moves = self._moves
+            moves = self._state.moves
             self._visit(child)
-            if (after := child.next_sibling) and after.type == "&":
-                self._moves = moves
+            if (after := child.next_sibling) and after.type == "&":  # It ran in the background.
+                self._state.moves = moves
 
     def _unparsed_substitutions(self, text: str) -> None:
         """The grammar misses backticks in a here-document and in `${...}`."""
@@ -163,44 +156,38 @@ class Reading:
             if text.count("`") % 2 or "$(" in text:
                 self.doubts.append("it holds a substitution in an unusual place")
             for script in re.findall(r"`([^`]*)`", text):
-                with self._subshell():
+                with self._state.subshell():
                     self._script(script)
 
     def _list(self, node: Node, redirects: Sequence[Node]) -> None:
-        chain: list[tuple[str, Node]] = []
-        while node.type == "list":  # It leans left, as deep as it is long.
-            parts = [child for child in node.children if child.type != "comment"]
-            chain.insert(0, (parts[1].type, parts[-1]))
-            node = parts[0]
-        start = firm = len(self._moves)
-        first = len(self.runs)
-        self._visit(node)
-        head = len(self._moves)
-        for index, (operator, right) in enumerate(chain):
-            trailing = redirects if index == len(chain) - 1 else ()
+        """Commands joined by `&&` and `||`, which decide how certain each `cd` among them is."""
+        state, first_run = self._state, len(self.runs)
+        first, rest = _unchained(node)
+        # Indexes into the moves: where the list's own start, and where those start that can still lose certainty.
+        start = unsettled = len(state.moves)
+        self._visit(first)
+        conditional = len(state.moves)  # The moves from here on run only if something before them allows it.
+        for index, (operator, command) in enumerate(rest, 1):
+            trailing = redirects if index == len(rest) else ()
             if operator == "&&":
-                self._mark(firm, "tried", "sure")
-                self._visit(right, trailing)
+                state.regrade(unsettled, "tried", "sure")
+                self._visit(command, trailing)
                 continue
-            self._mark(firm, "sure", "tried")
-            with self._perhaps():
-                self._visit(right, trailing)
-            if re.search(r"\b(?:exit|return)\b", text_of(right)):
-                self._mark(start, "tried", "sure")
-                firm = head = len(self._moves)
-        self._mark(firm, "sure", "tried")
-        if head < len(self._moves) and any(run.words[0] not in _RELIABLE for run in self.runs[first:]):
-            self._mark(head, "tried", "maybe")
-
-    def _mark(self, since: int, old: str, new: Literal["sure", "tried", "maybe"]) -> None:
-        later = (replace(move, kind=new) if move.kind == old else move for move in self._moves[since:])
-        self._moves = (*self._moves[:since], *later)
+            state.regrade(unsettled, "sure", "tried")
+            with state.perhaps():
+                self._visit(command, trailing)
+            if re.search(r"\b(?:exit|return)\b", text_of(command)):  # As in `cd build || exit`.
+                state.regrade(start, "tried", "sure")
+                unsettled = conditional = len(state.moves)
+        state.regrade(unsettled, "sure", "tried")
+        if conditional < len(state.moves) and any(run.words[0] not in _RELIABLE for run in self.runs[first_run:]):
+            state.regrade(conditional, "tried", "maybe")
 
     def _pipeline(self, node: Node, redirects: Sequence[Node]) -> None:
         stages, outer = node.named_children, self._piped
         for stage in stages:
             first = len(self.runs)
-            with self._subshell():
+            with self._state.subshell():
                 self._visit(stage, redirects if stage is stages[-1] else ())
             ran = [run.words for run in self.runs[first:]]
             self._piped = found_by(ran[0]) if len(ran) == 1 and ran[0][0] == "find" else [UNKNOWN]
@@ -210,77 +197,78 @@ class Reading:
         name, items = text_of(node.child_by_field_name("variable")), node.children_by_field_name("value")
         for item in items:
             self._visit(item)
-        values = self._words.arguments(items, bool(self._moves))
-        with self._perhaps():
+        values = arguments_of(items, self._state)
+        with self._state.perhaps():
             for value in values if 0 < len(values) <= _MAX_PASSES else [UNKNOWN]:
-                self._words.variables[name] = value
-                self._words.possible.pop(name, None)
+                self._state.variables[name] = value
+                self._state.possible.pop(name, None)
                 self._repeat(node.children_by_field_name("body"))
-        self._words.forget([name])
+        self._state.forget([name])
 
     def _repeat(self, body: Sequence[Node]) -> None:
         """A later pass through a loop sees what an earlier one assigned."""
         self._passes += 1
         if self._passes > MAX_COMMANDS:
             raise UnreadableError
-        moves, before = self._moves, dict(self._words.variables)
+        moves, before = self._state.moves, dict(self._state.variables)
         for part in body:
             self._visit(part)
-        if any(value != UNKNOWN and self._words.variables[name] != value for name, value in before.items()):
-            with self._subshell():
-                self._moves = moves
+        if any(value != UNKNOWN and self._state.variables[name] != value for name, value in before.items()):
+            with self._state.subshell():
+                self._state.moves = moves
                 for part in body:
                     self._visit(part)
 
     def _command(self, node: Node, redirects: Sequence[Node]) -> None:
         parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
-        stdin = None
         for redirect in redirects:  # The grammar takes the words after a redirection for a part of it.
             parts += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
-            if redirect.type == "herestring_redirect":
-                stdin = self._words.value(redirect.named_children[-1], bool(self._moves))
-            elif (source := redirect.child_by_field_name("destination")) and text_of(source).startswith(f"'{INLINED}"):
-                stdin = self._words.value(source, False).removeprefix(INLINED)
-            stdin = next((text_of(child) for child in redirect.children if child.type == "heredoc_body"), stdin)
-        words = self._words.arguments(parts, bool(self._moves))
+        words, stdin = arguments_of(parts, self._state), _stdin_from(redirects, self._state)
         for child in node.named_children:
             if child.type == "variable_assignment":
-                with self._subshell():
+                with self._state.subshell():
                     self._visit(child)
             elif child.child_count and not child.type.endswith("_redirect"):
                 self._visit(child)
-        moves = self._moves
+        moves = self._state.moves  # Those before the command, which may itself be a `cd`.
         self._other_cases(parts, stdin)
         self._run(words, stdin)
         self._redirect(redirects, moves)
 
     def _other_cases(self, parts: Sequence[Node], stdin: str | None) -> None:
         """What `git push $flag` or `rm -r ./$folder` is with each value that the script may have given, or none."""
+        if not self._state.possible:
+            return
         doubts = len(self.doubts)
-        for case in self._words.cases(" ".join(map(text_of, parts))) if self._words.possible else ():
-            with self._subshell():
-                self._words.variables |= case
-                self._run(self._words.arguments(parts, bool(self._moves)), stdin)
+        for case in self._state.other_cases(" ".join(map(text_of, parts))):
+            with self._state.subshell():
+                self._state.variables |= case
+                self._run(arguments_of(parts, self._state), stdin)
         del self.doubts[doubts:]  # A case that may never come about is no reason to call the script unreadable.
 
     def _redirect(self, redirects: Sequence[Node], moves: tuple[Move, ...] | None = None) -> None:
         for redirect in redirects:
             operator = next((child.type for child in redirect.children if not child.is_named), "")
             for target in redirect.children_by_field_name("destination")[:1]:
-                path = self._words.value(target, bool(self._moves))
-                if not (operator.endswith("&") and path.strip("0123456789-") == ""):
-                    self.redirects.append(Redirect(path, self._moves if moves is None else moves, ">" in operator))
-            literal = any(c.type == "heredoc_start" and re.search(r"['\"\\]", text_of(c)) for c in redirect.children)
+                path = value_of(target, self._state)
+                is_descriptor = operator.endswith("&") and not path.strip("0123456789-")  # As in `2>&1`.
+                if not is_descriptor:
+                    self.redirects.append(
+                        Redirect(path, self._state.moves if moves is None else moves, ">" in operator)
+                    )
             for child in redirect.named_children:
                 if child.type.endswith("_redirect"):
                     self._redirect([child])
-                elif child.type == "heredoc_body" and not literal:
-                    self._unparsed_substitutions(_without_children(child))
-                    for part in child.named_children:
-                        if part.type != "heredoc_content":
-                            self._visit(part)
                 elif child.type != "heredoc_body":
                     self._visit(child)
+                elif not _has_quoted_delimiter(redirect):
+                    self._here_document(child)
+
+    def _here_document(self, body: Node) -> None:
+        self._unparsed_substitutions(_without_children(body))
+        for part in body.named_children:
+            if part.type != "heredoc_content":
+                self._visit(part)
 
     def _run(self, words: Sequence[str], stdin: str | None = None) -> None:
         if not words:
@@ -292,55 +280,76 @@ class Reading:
             is_the_projects = re.match(r"(?:\.|\w[\w.-]*)/", words[0]) and ".." not in words[0]
             self.doubts.append(COMPUTED_TOOL if words[0] == TOOL or is_the_projects else COMPUTED_NAME)
         elif program in ("cd", "pushd", "popd"):
-            self.runs.append(Run(words, self._moves, incidental=True))
-            target = next(iter(operands(words[1:])), "~")
-            self._moves = (
-                self._moves[:-1] if program == "popd" or target == "-" else (*self._moves, Move(target, "tried"))
-            )
+            self._change_folder(program, words)
             return
         elif program in ("read", "mapfile", "readarray", "getopts"):
-            self._words.forget(words[1:])
-        elif function := self._functions.pop(words[0], None):
-            with self._perhaps(assigns=True):
+            self._state.forget(words[1:])
+        elif function := self._functions.pop(words[0], None):  # Taken out meanwhile, as it may call itself.
+            with self._state.perhaps(surely_assigns=True):
                 self._children(function)
             self._functions[words[0]] = function
-        inner = unwrap(words, stdin, self._piped)
-        with self._subshell(keep=program in ("eval", "command", "builtin", "time")):
-            self._moves += tuple(Move(folder, "sure") for folder in inner.folders)
-            self.runs.append(Run(inner.words or words, self._moves, inner.incidental and "/" not in words[0]))
-            self.doubts += [inner.doubt] if inner.doubt else []
-            for name, value in inner.variables.items():
-                self._assign(name, value)
-                self._words.exported.add(name)
-            for command in inner.commands:
-                self._run(command, stdin)
-            if program == "trap":
-                self._traps.append(inner.script or "")
-            elif program in SHELLS:
-                self._words.may_be_unset(self._words.variables.keys() - self._words.exported)
-            if inner.script is not None:
-                self._script(inner.script)
+        with nullcontext() if program in _IN_THIS_SHELL else self._state.subshell():
+            self._start(program, words, stdin)
+
+    def _change_folder(self, program: str, words: Sequence[str]) -> None:
+        state, target = self._state, next(iter(operands(words[1:])), "~")
+        self.runs.append(Run(words, state.moves, incidental=True))
+        if program == "popd" or target == "-":
+            state.moves = state.moves[:-1]
+        else:
+            state.moves += (Move(target, "tried"),)
+
+    def _start(self, program: str, words: Sequence[str], stdin: str | None) -> None:
+        """List a command, and then whatever it would run in its turn."""
+        state, inner = self._state, unwrap(words, stdin, self._piped)
+        state.moves += tuple(Move(folder, "sure") for folder in inner.folders)
+        self.runs.append(Run(inner.words or words, state.moves, inner.incidental and "/" not in words[0]))
+        if inner.doubt:
+            self.doubts.append(inner.doubt)
+        for name, value in inner.variables.items():
+            self._assign(name, value)
+            state.exported.add(name)
+        for command in inner.commands:
+            self._run(command, stdin)
+        if program == "trap":
+            self._traps.append(inner.script or "")
+        elif program in SHELLS:
+            state.may_be_unset(state.variables.keys() - state.exported)
+        if inner.script is not None:
+            self._script(inner.script)
 
     def _assign(self, name: str, value: str) -> None:
         if name.isupper() and re.fullmatch(_STEERING, name):
-            self.runs.append(Run([f"{name}={value}"], self._moves))
-        self._words.assign(name, value)
+            self.runs.append(Run([f"{name}={value}"], self._state.moves))
+        self._state.assign(name, value)
 
-    @contextmanager
-    def _subshell(self, *, keep: bool = False) -> Iterator[None]:
-        words = self._words
-        before = self._moves, dict(words.variables), dict(words.possible)
-        yield
-        if not keep:
-            self._moves, words.variables, words.possible = before
 
-    @contextmanager
-    def _perhaps(self, *, assigns: bool = False) -> Iterator[None]:
-        start, names = len(self._moves), set(self._words.variables)
-        yield
-        self._words.may_be_unset(() if assigns else self._words.variables.keys() - names)
-        self._mark(start, "tried", "maybe")
-        self._mark(start, "sure", "maybe")
+def _unchained(node: Node) -> tuple[Node, list[tuple[str, Node]]]:
+    """A list's first command, and each later one with its operator. The tree leans left, as deep as it is long."""
+    rest: list[tuple[str, Node]] = []
+    while node.type == "list":
+        parts = [child for child in node.children if child.type != "comment"]
+        rest.append((parts[1].type, parts[-1]))
+        node = parts[0]
+    return node, rest[::-1]
+
+
+def _stdin_from(redirects: Sequence[Node], state: ShellState) -> str | None:
+    """The text of the last here-document or here-string."""
+    stdin = None
+    for redirect in redirects:
+        source = redirect.child_by_field_name("destination")
+        if redirect.type == "herestring_redirect":
+            stdin = value_of(redirect.named_children[-1], state)
+        elif source and text_of(source).startswith(f"'{INLINED}"):
+            stdin = value_of(source, state).removeprefix(INLINED)
+        stdin = next((text_of(child) for child in redirect.children if child.type == "heredoc_body"), stdin)
+    return stdin
+
+
+def _has_quoted_delimiter(redirect: Node) -> bool:
+    """Nothing is substituted in such a here-document."""
+    return any(child.type == "heredoc_start" and re.search(r"['\"\\]", text_of(child)) for child in redirect.children)
 
 
 def _without_children(body: Node) -> str:

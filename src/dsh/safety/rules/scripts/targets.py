@@ -6,8 +6,9 @@ from posixpath import basename, dirname, join, normpath
 
 from dsh.core.session import Session
 from dsh.safety.rules.scripts.disposable import Disposables, is_generated
-from dsh.safety.rules.scripts.reading import Move, Run
-from dsh.safety.rules.scripts.words import FRESH, START, TEMP
+from dsh.safety.rules.scripts.reading import Run
+from dsh.safety.rules.scripts.state import START, TEMP, Move
+from dsh.safety.rules.scripts.words import FRESH
 from dsh.safety.rules.scripts.wrappers import operands
 from dsh.safety.rules.syntax import UNKNOWN
 from dsh.safety.sandbox import Policy, inside
@@ -116,7 +117,7 @@ class Targets:
                 return None
             reached = [await self._look.resolve(path) for path in reached]
             exists = move.target in self._created or all([await self._look.kind_alone(path) for path in reached])
-            arrived = move.kind == "sure" or (move.kind == "tried" and exists)
+            arrived = move.certainty == "sure" or (move.certainty == "tried" and exists)
             if len(places := list(dict.fromkeys(reached if arrived else places + reached))) > _MAX_PLACES:
                 return None
         return places
