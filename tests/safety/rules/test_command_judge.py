@@ -52,6 +52,11 @@ async def test_what_destroys_or_cannot_be_read_asks(dsh):
     assert [line for line in lines("destructive.txt") if not await review(dsh, line)] == []
 
 
+async def test_a_question_says_that_there_is_more_only_if_there_is(dsh):
+    ask = await review(dsh, "rm -rf $a $b $c $d $e $f")
+    assert ask.reason == "This deletes paths that are not known before it runs."
+
+
 async def test_the_rules_that_a_question_offers_settle_it(dsh):
     agent = await dsh.agent()
     for line in lines("destructive.txt"):
@@ -118,25 +123,10 @@ def test_no_nesting_hides_a_command(nestings):
 
 
 PIECES = [
-    "a",
-    "é",
-    "-r",
-    "'b c'",
-    '"d e"',
-    "\\ ",
-    "\\'",
-    '"\\""',
-    "''",
-    '"\\a"',
-    "'\\'",
-    "$V",
-    '"$V"',
-    '" ${V} "',
-    "1",
-    "=",
-    " ",
-    " ",
-]
+    "a", "é", "-r", "'b c'", '"d e"', "\\ ", "\\'", '"\\""', "''", '"\\a"', "'\\'", "$V", '"$V"', '" ${V} "', "1", "=",
+    " ", " ",
+]  # fmt: skip
+SYNTAX = [*"$(){}`'\"\\;|&<>\n#=*  \ud800", "<<", "rm", "cd", "find", "-exec", "xargs", "git", "sh", "-c", "for"]
 
 
 @settings(seeded, max_examples=100)
@@ -152,28 +142,7 @@ def test_words_are_those_that_bash_sees(pieces):
 
 
 @seeded
-@given(
-    st.lists(
-        st.sampled_from(
-            [
-                *"$(){}`'\"\\;|&<>\n#=*",
-                " ",
-                " ",
-                "<<",
-                "rm",
-                "cd",
-                "find",
-                "-exec",
-                "xargs",
-                "git",
-                "sh",
-                "-c",
-                "for",
-                "\ud800",
-            ]
-        )
-    )
-)
+@given(st.lists(st.sampled_from(SYNTAX)))
 def test_any_text_can_be_read(pieces):
     assert all(run.words for run in Reading("".join(pieces)).runs)
 

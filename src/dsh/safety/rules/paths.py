@@ -81,6 +81,7 @@ async def _anchored(look: Look, book: Book, policy: Policy) -> PathScreen:
             path = await look.resolve(path)
             forms.append([*filter(None, path.split("/")), *rest])
         if "/" not in text.rstrip("/") and text not in ("~", "~/", ".", "./", "..", "../", "/"):
+            # A bare name holds at any depth of the workspace.
             forms.append([*filter(None, policy.workspace.split("/")), "**", text.rstrip("/")])
         if rest in ([], ["**"], ["*"]):
             literal[rule] = path
@@ -92,6 +93,8 @@ def _covers(pattern: Sequence[str], names: Sequence[str]) -> bool:
     for part in pattern:
         if part == "**":
             reached = set(range(min(reached), len(names) + 1))
-        elif not (reached := {count + 1 for count in reached if count < len(names) and fits(part, names[count])}):
+            continue
+        reached = {count + 1 for count in reached if count < len(names) and fits(part, names[count])}
+        if not reached:
             return False
     return True

@@ -28,7 +28,8 @@ class Lists(Options, omit_defaults=True):
         return [Entry(verdict, rule, scope) for verdict in get_args(Verdict) for rule in getattr(self, verdict)]
 
     def changed(self, entry: Entry, present: bool) -> list[str]:
-        return [rule for rule in getattr(self, entry.verdict) if rule != entry.rule] + [entry.rule] * present
+        others = [rule for rule in getattr(self, entry.verdict) if rule != entry.rule]
+        return [*others, entry.rule] if present else others
 
 
 _NONE = Lists()

@@ -20,6 +20,8 @@ MAX_LENGTH = 2000
 
 Kind = Literal["grant", "tool", "bash", "read", "write", "site"]
 _KINDS: dict[str, Kind] = {"bash": "bash", "read": "read", "write": "write", "site": "site"}
+#: Any host, a name with or without its subdomains, or an IPv6 address.
+_HOST = r"\*|(\*\.)?[\w-]+(\.[\w-]+)*|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*"
 _FORMS = "Write a tool's name, bash(COMMAND *), read(PATH), write(PATH), site(HOST), env:NAME, or a grant like network."
 
 
@@ -71,11 +73,9 @@ def parse(text: str) -> Rule:
     if name == "bash":
         return Rule("bash", _words(text, inner))
     if name == "site":
-        if not (host := host_name(inner)) or not re.fullmatch(
-            r"\*|(\*\.)?[\w-]+(\.[\w-]+)*|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*", host
-        ):
+        inner = host_name(inner)
+        if not re.fullmatch(_HOST, inner):
             raise RuleError(f"'{text}' needs a host alone, such as site(example.com) or site(*.example.com)")
-        inner = host
     return Rule(_KINDS[name], (inner,))
 
 

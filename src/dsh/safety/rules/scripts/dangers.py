@@ -61,7 +61,7 @@ def plain_words(words: Sequence[str]) -> list[str]:
 
 
 def danger_of(words: Sequence[str]) -> Danger | None:
-    """`words` are plain."""
+    """Takes what `plain_words` gives."""
     program, arguments = words[0], words[1:]
     if effect := _ALWAYS.get(program.partition(".")[0]):
         return Danger(effect, [program])
@@ -75,7 +75,7 @@ def danger_of(words: Sequence[str]) -> Danger | None:
         paths = [UNKNOWN if ":" in path else path for path in operands(arguments)[-1:]]
         return Danger("deletes files in", [program, mark], paths) if mark else None
     if program == "dd":
-        devices = [word for word in arguments if word.startswith("of=/dev/") and word[8:] not in ("null", "stdout")]
+        devices = {word for word in arguments if word.startswith("of=/dev/")} - {"of=/dev/null", "of=/dev/stdout"}
         return Danger("writes over a device", [program]) if devices else None
     if program == "git" and arguments:
         return _git(arguments[0], arguments[1:])
@@ -94,38 +94,48 @@ def written_by(words: Sequence[str]) -> Sequence[str]:
 
 
 def _git(action: str, arguments: Sequence[str]) -> Danger | None:
-    marks, paths = ["git", action], operands(arguments)
+    marks, paths, forced = ["git", action], operands(arguments), _flag(arguments, "-f --force")
     if action in ("push", "clean", "rm") and _flag(arguments, "-n --dry-run --cached"):
         return None
     if action == "push":
         mark = _flag(arguments, _FORCED_PUSH) or next((path for path in paths if path.startswith(("+", ":"))), None)
         return Danger("overwrites or deletes commits on a remote", [*marks, mark]) if mark else None
     if action == "clean":
-        return Danger(
-            "deletes untracked files in", marks, ["."] if _flag(arguments, "-e --exclude") else paths or ["."]
-        )
-    if action == "rm" and (mark := _flag(arguments, "-f --force")):
-        return Danger("deletes, with any uncommitted changes,", [*marks, mark], paths, spares_named=True)
-    is_removal = [action, *paths[:1]] in (["worktree", "remove"], ["submodule", "deinit"])
-    if is_removal and (mark := _flag(arguments, "-f --force")):
-        return Danger("deletes, with any uncommitted changes,", [*marks, mark], paths[1:] or ["."])
-    if action == "branch" and _flag(arguments, "-d --delete") and (mark := _flag(arguments, "-f --force")):
-        return Danger(_GIT[action][1], [*marks, mark], local=True)
+        is_everywhere = not paths or _flag(arguments, "-e --exclude")  # That option's value looks like a path.
+        return Danger("deletes untracked files in", marks, ["."] if is_everywhere else paths)
+    if forced and action == "rm":
+        return Danger("deletes, with any uncommitted changes,", [*marks, forced], paths, spares_named=True)
+    if forced and [action, *paths[:1]] in (["worktree", "remove"], ["submodule", "deinit"]):
+        return Danger("deletes, with any uncommitted changes,", [*marks, forced], paths[1:] or ["."])
+    if forced and action == "branch" and _flag(arguments, "-d --delete"):
+        return Danger(_GIT[action][1], [*marks, forced], local=True)
     if action in _GIT:
         needed, effect = _GIT[action]
-        if mark := _flag(arguments[:1] if action in ("stash", "reflog") else arguments, needed) if needed else action:
+        searched = arguments[:1] if action in ("stash", "reflog") else arguments
+        mark = _flag(searched, needed) if needed else action
+        if mark:
             return Danger(effect, [*marks, mark], local=True)
     if action == "restore" and (_flag(arguments, "-W --worktree") or not _flag(arguments, "-S --staged")):
-        return Danger("discards uncommitted changes in", marks, paths, spares_named=True)
-    if action == "checkout" and ("--" in arguments or "." in arguments):
-        mark = "--" if "--" in arguments else "."
-        paths = list(arguments[arguments.index("--") + 1 :]) if mark == "--" else ["."]
-        return Danger("discards uncommitted changes in", [*marks, mark], paths, spares_named=True)
-    if action == "checkout" and not _flag(arguments, "-b -B --orphan"):
-        # Without `--`, the first word is a branch unless it can only be a folder.
-        paths = paths if paths and paths[0].endswith("/") else paths[1:]
-        return Danger("discards uncommitted changes in", [*marks, *paths], paths, spares_named=True) if paths else None
-    return None
+        return _discarding(marks, paths)
+    return _checkout(arguments) if action == "checkout" else None
+
+
+def _checkout(arguments: Sequence[str]) -> Danger | None:
+    """Given paths, it discards their changes."""
+    if "--" in arguments:
+        return _discarding(["git", "checkout", "--"], arguments[arguments.index("--") + 1 :])
+    if "." in arguments:
+        return _discarding(["git", "checkout", "."], ["."])
+    paths = operands(arguments)
+    if paths and not paths[0].endswith("/"):  # The first word is a branch, unless it can only be a folder.
+        del paths[0]
+    if not paths or _flag(arguments, "-b -B --orphan"):
+        return None
+    return _discarding(["git", "checkout", *paths], paths)
+
+
+def _discarding(marks: Sequence[str], paths: Sequence[str]) -> Danger:
+    return Danger("discards uncommitted changes in", marks, paths, spares_named=True)
 
 
 def _flag(arguments: Sequence[str], spellings: str) -> str | None:

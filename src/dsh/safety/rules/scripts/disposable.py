@@ -31,7 +31,7 @@ def is_generated(name: str) -> bool:
     return name in _GENERATED or name.endswith(_GENERATED_ENDINGS)
 
 
-class _Working:
+class _WorkingTimes:
     """When the session's commands and edits ran: a start, an end, a start, and so on."""
 
     types = {TOOL_CALL.name, TOOL_RESULT.name, APPROVAL_ASKED.name, APPROVAL_DECIDED.name}
@@ -79,8 +79,8 @@ class Disposables:
 
     async def _is_the_sessions(self, path: str) -> bool:
         """Whether it, and all in it, came into being during the session's calls."""
-        working = self._session.view(_Working)
-        for limit in (0, _MAX_FILES):
+        working = self._session.view(_WorkingTimes)
+        for limit in (0, _MAX_FILES):  # First the path alone, which usually settles it without a walk.
             births = await self._fs.births(path, limit)
             if not births or len(births) > _MAX_FILES or not all(map(working.covers, births)):
                 return False
@@ -88,7 +88,8 @@ class Disposables:
 
     async def _is_tracked(self, path: str) -> bool:
         """Read from git's index, since running git would run what the repository configures."""
-        root, index = self._index = self._index or await self._read_index()
+        self._index = self._index or await self._read_index()
+        root, index = self._index
         name = relpath(path, root).encode(errors="replace")
         if index[4:8] == b"\0\0\0\4":  # This version leaves out what a path shares with the one before.
             name = name.rpartition(b"/")[2]

@@ -32,8 +32,11 @@ def inlined(script: str) -> Node | None:
     root = parser().parse(bytes(source)).root_node
     # What looked like an operator may have been in a string or a comment.
     tokens = [root.descendant_for_byte_range(place, place + 1) for place in places]
-    are_operators = all(t and t.type == "<" and t.parent and t.parent.type == "file_redirect" for t in tokens)
-    return root if are_operators and not root.has_error else None
+    return root if all(map(_is_redirection, tokens)) and not root.has_error else None
+
+
+def _is_redirection(token: Node | None) -> bool:
+    return bool(token and token.type == "<" and token.parent and token.parent.type == "file_redirect")
 
 
 def _is_finished(rest: str) -> bool:

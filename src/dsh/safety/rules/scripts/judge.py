@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dsh.safety.rules.scripts.targets import Targets
 
 _EVERY_COMMAND = Rule("bash", ("*",))
+_MAX_NAMED = 5
 
 
 class Judge:
@@ -29,33 +30,41 @@ class Judge:
         self._ctx, self._book, self._call, self._concerns = ctx, book, call, concerns
         # Rules about bash hold for every tool that runs command text.
         self._by_name = book.asks_for(call.tool.name) or book.asks_for("bash")
-        self._allowing_all = sorted({"bash", call.tool.name, str(_EVERY_COMMAND)} & book.granted)[:1]
+        #: The rule, if any, that allows every command.
+        self._allowing_all = min({"bash", call.tool.name, str(_EVERY_COMMAND)} & book.granted, default=None)
         self._targets: Targets | None = None
 
     async def script(self, script: Script) -> None:
-        book = self._book
-        if denied := book.naming("deny", "bash"):
+        if denied := self._book.naming("deny", "bash"):
             raise forbidden(str(denied))
         self._workdir, self._reading = script.workdir, Reading(script.text)
-        # To bash, the arithmetic `6*7` is a pattern for a program's name.
-        expected = [NOT_BASH] if "$" in script.text or "`" in script.text else [NOT_BASH, COMPUTED_NAME, COMPUTED_TOOL]
-        restricted = book.rules("deny", "bash") or book.rules("ask", "bash")
-        doubts = [doubt for doubt in self._reading.doubts if not (script.loose and doubt in expected)]
-        if not (restricted or self._by_name or book.limits_paths or script.continues):
-            doubts = [doubt for doubt in doubts if doubt != COMPUTED_TOOL]
-        for doubt in [script.doubt] if script.doubt else doubts[:1]:
-            reason = f"This command cannot be checked, as {doubt}; a plainer one would not need approval."
-            if restricted:
-                self._concerns.add(reason, None)
-            elif self._allowing_all:
-                self._concerns.allowed_by += self._allowing_all
-            else:
-                self._concerns.add(reason, Rule("tool", ("bash",)))
+        self._check_readable(script)
         for run in self._reading.runs:
             await self._run(run)
-        if book.limits_paths or self._by_name:
+        if self._book.limits_paths or self._by_name:
             for redirect in self._reading.redirects:
                 await self._path(redirect.path, redirect.moves, writing=redirect.writes, blanket=self._by_name)
+
+    def _check_readable(self, script: Script) -> None:
+        book = self._book
+        restricted = book.rules("deny", "bash") or book.rules("ask", "bash")
+        excused: set[str] = set()
+        if script.loose:
+            excused.add(NOT_BASH)
+            if "$" not in script.text and "`" not in script.text:
+                excused |= {COMPUTED_NAME, COMPUTED_TOOL}  # To bash, the arithmetic `6*7` is a pattern for a name.
+        if not (restricted or self._by_name or book.limits_paths or script.continues):
+            excused.add(COMPUTED_TOOL)
+        doubt = script.doubt or next((doubt for doubt in self._reading.doubts if doubt not in excused), "")
+        if not doubt:
+            return
+        reason = f"This command cannot be checked, as {doubt}; a plainer one would not need approval."
+        if restricted:
+            self._concerns.add(reason, None)
+        elif self._allowing_all:
+            self._concerns.allowed_by.append(self._allowing_all)
+        else:
+            self._concerns.add(reason, Rule("tool", ("bash",)))
 
     async def _run(self, run: Run) -> None:
         book, words, plain = self._book, run.words, plain_words(run.words)
@@ -64,9 +73,9 @@ class Judge:
             return rule.covers(words) or rule.covers(plain)
 
         def perhaps(rule: Rule) -> bool:
-            return not (run.incidental and rule == _EVERY_COMMAND) and (
-                surely(rule) or rule.covers(plain, perhaps=True)
-            )
+            if run.incidental and rule == _EVERY_COMMAND:
+                return False
+            return surely(rule) or rule.covers(plain, perhaps=True)
 
         if denied := book.first("deny", "bash", surely):
             raise forbidden(str(denied))
@@ -75,8 +84,9 @@ class Judge:
         allows = [rule for rule in book.rules("allow", "bash") if rule.covers(words)]
         ask = book.first("ask", "bash", perhaps) or (None if run.incidental else self._by_name)
         if danger := danger_of(plain):
-            if allowing := [str(rule) for rule in allows if _names(rule, danger)][:1] or self._allowing_all:
-                self._concerns.allowed_by += allowing
+            allowing = next((str(rule) for rule in allows if _spells_out(rule, danger)), self._allowing_all)
+            if allowing:
+                self._concerns.allowed_by.append(allowing)
             else:
                 await self._danger(run, danger)
         if ask and prevailing(ask, allows[0] if allows else None):
@@ -87,28 +97,25 @@ class Judge:
         if book.limits_paths and plain[0] not in ("echo", "printf"):
             written = written_by(plain)
             for word in words[1:]:
-                await self._path(
-                    word.partition("=")[2] if word[:1] == "-" else word, run.moves, writing=word in written
-                )
+                path = word.partition("=")[2] if word.startswith("-") else word
+                await self._path(path, run.moves, writing=word in written)
 
     async def _danger(self, run: Run, danger: Danger) -> None:
         effect = danger.effect
-        if danger.local and await (await self._load_targets()).is_temporary(run.moves):
-            return
+        if danger.local:
+            targets = await self._load_targets()
+            if await targets.is_temporary(run.moves):
+                return
         if danger.paths is not None:
             targets = await self._load_targets()
-            lost = [
-                path for path in danger.paths if await targets.holds_users_work(path, run.moves, danger.spares_named)
-            ]
+            lost = [p for p in danger.paths if await targets.holds_users_work(p, run.moves, danger.spares_named)]
             if not lost:
                 return
-            names = ["paths that are not known before it runs" if UNKNOWN in path else path for path in lost]
-            effect += f" {', '.join(list(dict.fromkeys(names))[:5])}" + " and more" * (len(lost) > 5)
+            effect += f" {_listed(lost)}"
+        if effect.endswith(" in ."):
+            effect = effect.removesuffix(".") + "this folder"
         remedy = _exact(run.words)
-        self._concerns.add(
-            f"This {effect[:-1]}this folder." if effect.endswith(" in .") else f"This {effect}.",
-            remedy if remedy and _names(remedy, danger) else None,
-        )
+        self._concerns.add(f"This {effect}.", remedy if remedy and _spells_out(remedy, danger) else None)
 
     async def _path(self, word: str, moves: Sequence[Move], *, writing: bool, blanket: Rule | None = None) -> None:
         """`blanket` asks about any file that is written, so that allowing `ls` does not allow `ls > notes`."""
@@ -119,7 +126,8 @@ class Judge:
         targets = await self._load_targets()
         policy = targets.policy
         screen = await screen_for(self._ctx[FS], self._call.agent, self._book, policy)
-        if (paths := await targets.resolved(word, moves)) is None and blanket and writing:
+        paths = await targets.resolved(word, moves)
+        if paths is None and blanket and writing:
             self._concerns.by_rule(blanket, None)
         for path in paths or ():
             policy.check_rules(path, writing=writing)
@@ -139,7 +147,12 @@ class Judge:
         return self._targets
 
 
-def _names(rule: Rule, danger: Danger) -> bool:
+def _listed(paths: list[str]) -> str:
+    names = list(dict.fromkeys("paths that are not known before it runs" if UNKNOWN in p else p for p in paths))
+    return ", ".join(names[:_MAX_NAMED]) + (" and more" if len(names) > _MAX_NAMED else "")
+
+
+def _spells_out(rule: Rule, danger: Danger) -> bool:
     return {*danger.marks} <= {*plain_words(rule.parts), *rule.parts}
 
 

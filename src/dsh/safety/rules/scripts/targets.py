@@ -45,8 +45,9 @@ class Targets:
 
     async def resolved(self, word: str, moves: Sequence[Move]) -> list[str] | None:
         """All that a word may name, or `None` if that cannot be known."""
-        patterns = None if UNKNOWN in word else await self._absolute(word, moves)
-        found = None if patterns is None else await self._expanded(patterns)
+        if UNKNOWN in word or (patterns := await self._absolute(word, moves)) is None:
+            return None
+        found = await self._expanded(patterns)
         return None if found is None else [await self._look.resolve(path) for path in found]
 
     async def holds_users_work(self, word: str, moves: Sequence[Move], spares_named: bool = False) -> bool:
@@ -72,10 +73,10 @@ class Targets:
 
     async def _is_users_work(self, path: str, named: bool) -> bool:
         # Deleting a link deletes nothing behind it, unless the path goes on through it.
-        through = basename(path) in ("", ".", "..")
-        path = (
-            await self._look.resolve(path) if through else join(await self._look.resolve(dirname(path)), basename(path))
-        )
+        if basename(path) in ("", ".", ".."):
+            path = await self._look.resolve(path)
+        else:
+            path = join(await self._look.resolve(dirname(path)), basename(path))
         if not (kind := await self._look.kind_alone(path)) or self.in_temp(path):
             return False
         ours = inside(path, [self.policy.workspace])
@@ -118,7 +119,8 @@ class Targets:
             reached = [await self._look.resolve(path) for path in reached]
             exists = move.target in self._created or all([await self._look.kind_alone(path) for path in reached])
             arrived = move.certainty == "sure" or (move.certainty == "tried" and exists)
-            if len(places := list(dict.fromkeys(reached if arrived else places + reached))) > _MAX_PLACES:
+            places = list(dict.fromkeys(reached if arrived else places + reached))
+            if len(places) > _MAX_PLACES:
                 return None
         return places
 

@@ -1,6 +1,7 @@
 """Programs that run other programs, and what they would run."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from posixpath import basename
 
 import msgspec
@@ -30,7 +31,7 @@ _WRAPPERS = {
     "watch": ("-n --interval", 0),
     "xargs": ("-a -d -E -I -L -n -P -s --max-args --max-procs --delimiter --arg-file", 0),
 }
-#: These do more than start the command, so they need a rule of their own.
+#: Each with the subcommand that runs a command. They do more than start it, so they need a rule of their own.
 _RUNNERS = {
     **dict.fromkeys(("npx", "bunx"), ""),
     **dict.fromkeys(("uv", "poetry", "pipenv", "conda"), "run"),
@@ -41,6 +42,8 @@ GIT_OPTIONS = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-
 
 
 class Inner(msgspec.Struct):
+    """What a command would run in its turn."""
+
     commands: list[Sequence[str]] = []
     script: str | None = None
     #: Where it goes first, and what it sets.
@@ -68,14 +71,11 @@ def unwrap(words: Sequence[str], stdin: str | None, piped: list[str]) -> Inner:
     if program == "find":
         return Inner(_executed_by_find(words))
     if program == "git":
-        options, rest = leading_options(arguments, GIT_OPTIONS)
-        kept = [word for option in options if option[0] not in ("-C", "--no-pager") for word in option if word]
-        folders = [value for name, value in options if name in ("-C", "--work-tree")]
-        each = rest[rest.index("foreach") + 1 :] if "submodule" in rest[:1] and "foreach" in rest else ()
-        script = " ".join(leading_options(each, ())[1]) or None
-        return Inner(script=script, folders=folders, words=[words[0], *kept, *rest])
-    if program in _RUNNERS and (not _RUNNERS[program] or list(arguments[:1]) == [_RUNNERS[program]]):
-        return Inner([leading_options(arguments[bool(_RUNNERS[program]) :], _RUNNER_OPTIONS)[1]])
+        return _git(words)
+    if program in _RUNNERS:
+        subcommand = _RUNNERS[program].split()
+        if list(arguments[: len(subcommand)]) == subcommand:
+            return Inner([leading_options(arguments[len(subcommand) :], _RUNNER_OPTIONS)[1]])
     return Inner(incidental=program in ("true", "false", ":", "set", "exit"))
 
 
@@ -104,21 +104,30 @@ def found_by(find: Sequence[str]) -> list[str]:
     words = [word for word in find[1:] if word not in ("-H", "-L", "-P")]
     first = next((index for index, word in enumerate(words) if word[:1] in "-(!"), len(words))
     starts, tests = words[:first] or ["."], words[first:]
+    branches: list[list[str]] = [[]]
+    for term in tests:
+        if term in ("-o", "-or"):
+            branches.append([])
+        else:
+            branches[-1].append(term)
     names: list[str] = []
-    for branch in "\n".join(tests).replace("\n-or\n", "\n-o\n").split("\n-o\n"):
-        terms = branch.split("\n")
-        if terms[-1] == "-prune" and branch != "\n".join(tests[-len(terms) :]):
+    for branch in branches:
+        if branch[-1:] == ["-prune"] and branch is not branches[-1]:
             continue
-        named = [
-            terms[index + 1]
-            for index, term in enumerate(terms[:-1])
-            if term in ("-name", "-iname") and not {"!", "-not"} & {*terms[max(index - 2, 0) : index]}
-        ]
-        if not named and "-empty" not in terms:
+        if (name := _required_name(branch)) is not None:
+            names.append(name)
+        elif "-empty" not in branch:
             return starts
-        names += named[:1]
-    depth = "" if "-maxdepth\n1\n" in "\n".join([*tests, ""]) else "**/"
+    depth = "" if ("-maxdepth", "1") in pairwise(tests) else "**/"
     return [f"{start.rstrip('/')}/{depth}{name}" for start in starts for name in names]
+
+
+def _required_name(tests: list[str]) -> str | None:
+    """The pattern of the first `-name` that is not negated."""
+    for index, (test, pattern) in enumerate(pairwise(tests)):
+        if test in ("-name", "-iname") and not {"!", "-not"} & {*tests[max(index - 2, 0) : index]}:
+            return pattern
+    return None
 
 
 def _executed_by_find(words: Sequence[str]) -> list[Sequence[str]]:
@@ -133,6 +142,17 @@ def _filled(words: Sequence[str], mark: str, found: list[str]) -> list[str]:
     return [value for word in words for value in (found if word == mark else [word.replace(mark, UNKNOWN)])]
 
 
+def _git(words: Sequence[str]) -> Inner:
+    options, rest = leading_options(words[1:], GIT_OPTIONS)
+    kept = [word for option in options if option[0] not in ("-C", "--no-pager") for word in option if word]
+    folders = [value for name, value in options if name in ("-C", "--work-tree")]
+    inner = Inner(folders=folders, words=[words[0], *kept, *rest])
+    if "submodule" in rest[:1] and "foreach" in rest:
+        _, command = leading_options(rest[rest.index("foreach") + 1 :], ())
+        inner.script = " ".join(command) or None
+    return inner
+
+
 def _wrapper(program: str, arguments: Sequence[str], piped: list[str]) -> Inner:
     valued, skipped = _WRAPPERS[program]
     found, rest = leading_options(arguments, valued.split())
@@ -142,7 +162,8 @@ def _wrapper(program: str, arguments: Sequence[str], piped: list[str]) -> Inner:
         return inner
     if program in ("env", "sudo", "time"):
         while command and "=" in command[0]:
-            name, _, inner.variables[name] = command.pop(0).partition("=")
+            name, _, value = command.pop(0).partition("=")
+            inner.variables[name] = value
     if program == "env":
         inner.folders = [value for name, value in found if name in ("-C", "--chdir")]
         if split := options.get("-S") or options.get("--split-string"):
