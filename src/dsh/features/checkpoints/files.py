@@ -30,14 +30,10 @@ async def diff_cards(store: Store, moves: Moves, mask: Callable[[str], str]) -> 
     cards = []
     for path, (old, new) in moves.items():
         # Masked before the diff cuts lines, since half of a key would not be recognised.
-        before, after = [mask(_text(await anext(contents))) for _ in range(2)]
+        stored = await anext(contents), await anext(contents)
+        before, after = (mask(Encoding.of(data).shown(data)) for data in stored)
         cards.append(DiffCard(one_line(path), await asyncio.to_thread(_diff, old, new, before, after)))
     return cards
-
-
-def _text(data: bytes) -> str:
-    encoding = Encoding.of(data, None)
-    return encoding.decoder().decode(data[len(encoding.mark) :], True)
 
 
 def _diff(old: Version, new: Version, before: str, after: str) -> str:

@@ -67,8 +67,7 @@ async def _load(files: Files, path: str, root: str, limit: int) -> Source | None
 
 
 def _decoded(path: str, data: bytes, whole: bool) -> Source:
-    encoding = Encoding.of(data)
-    text = encoding.decoder().decode(data[len(encoding.mark) :], whole)
+    text = Encoding.of(data).shown(data, whole=whole)
     if is_binary(text):
         return Source(path, problem="it is not text; save it as UTF-8")
     return Source(one_line(path), clean(with_plain_endings(text)).strip(), whole)

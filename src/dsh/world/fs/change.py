@@ -47,7 +47,7 @@ async def write(
 
     def draft(old: Loaded | None) -> _Draft:
         stored = Encoding.of(old.data if old else b"", encoding)
-        before = stored.decoder().decode(old.data[len(stored.mark) :], True) if old else ""
+        before = stored.shown(old.data) if old else ""
         before = "" if is_binary(before) else before
         after = content.removeprefix("\ufeff") if stored.mark else content
         stored.check(after, before)

@@ -49,6 +49,10 @@ class Encoding(msgspec.Struct, frozen=True):
         """For showing what follows the mark, piece by piece. It never fails."""
         return codecs.getincrementaldecoder(self.codec)("replace" if self._wide else "surrogateescape")
 
+    def shown(self, data: bytes, *, whole: bool = True) -> str:
+        """The text of a file or, unless `whole`, of its start. It never fails."""
+        return self.decoder().decode(data[len(self.mark) :], whole)
+
     def decode(self, data: bytes) -> str:
         """The text of a whole file. Raises unless `encode` gives the very same bytes back."""
         try:

@@ -34,8 +34,8 @@ def apply(ctx: Context) -> None:
         try:
             if not (loaded := await files.load(await files.resolve(path), _MAX_BYTES)):
                 raise CordisError(tab.t("This file no longer exists."))
-            encoding = Encoding.of(loaded.data)
-            if is_binary(text := encoding.decoder().decode(loaded.data[len(encoding.mark) :])):
+            text = Encoding.of(loaded.data).shown(loaded.data, whole=loaded.whole)
+            if is_binary(text):
                 raise CordisError(tab.t("This is not text ({size}).", size=size_in_words(loaded.stat.size)))
         except CordisError as error:
             return tab.render("file.html", path=path, lines=[], remark=str(error))
