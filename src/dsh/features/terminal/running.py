@@ -19,6 +19,7 @@ from dsh.features.terminal.screen import Backlog, Screen
 from dsh.safety.credentials import CREDENTIALS
 from dsh.safety.rules import RULES
 from dsh.safety.sandbox import MODES, SANDBOX, Policy
+from dsh.world.fs.disk import to_the_end
 from dsh.world.shell import SHELL, SHELL_CONFINEMENT, Running
 from dsh.world.shell.commands import how_it_ended, script, stop_gently
 from dsh.world.shell.output import excerpt
@@ -216,11 +217,7 @@ class RunningTerminal:
         async with self._drawing:
             if len(data := self._backlog.take()) < 2000:
                 return draw()
-            drawing = asyncio.ensure_future(asyncio.to_thread(draw))
-            try:
-                return await asyncio.shield(drawing)
-            finally:
-                await asyncio.wait([drawing])
+            return await to_the_end(asyncio.to_thread(draw))
 
     def _fit(self, text: str) -> str:
         text = self._ctx[CREDENTIALS].mask(printable(text))

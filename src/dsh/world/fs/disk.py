@@ -4,7 +4,7 @@ import asyncio
 import errno
 import os
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from typing import TypeVar
 
 from dsh.world.fs import Glance, Kind, Loaded, Stat
@@ -46,7 +46,7 @@ class LocalFileSystem:
             with self._locks[hash(path) % len(self._locks)]:
                 return replace(path, data, expect, mode)
 
-        return await _to_the_end(in_turn)
+        return await to_the_end(_blocking(in_turn))
 
     async def entries(self, path: str) -> dict[str, Kind]:
         return await _blocking(lambda: _entries(path))
@@ -60,13 +60,13 @@ class LocalFileSystem:
         return await _blocking(lambda: births(path, limit + 1))
 
     async def make_directory(self, path: str, *, mode: int = 0o777) -> None:
-        await _to_the_end(lambda: _make_directory(path, mode))
+        await to_the_end(_blocking(lambda: _make_directory(path, mode)))
 
     async def rename(self, source: str, destination: str) -> None:
-        await _to_the_end(lambda: _rename(source, destination))
+        await to_the_end(_blocking(lambda: _rename(source, destination)))
 
     async def remove(self, path: str) -> None:
-        await _to_the_end(lambda: _remove(path))
+        await to_the_end(_blocking(lambda: _remove(path)))
 
 
 def _blocking(work: Callable[[], T]) -> asyncio.Future[T]:
@@ -79,13 +79,13 @@ def _blocking(work: Callable[[], T]) -> asyncio.Future[T]:
     return asyncio.get_running_loop().run_in_executor(None, run)
 
 
-async def _to_the_end(work: Callable[[], T]) -> T:
-    """A thread cannot be stopped, so a cancelled caller waits rather than leave a change in flight."""
-    future = _blocking(work)
+async def to_the_end(work: Awaitable[T]) -> T:
+    """For work that cannot be stopped: a cancelled caller waits, rather than leave a change in flight."""
+    future = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
-        await asyncio.wait([future])
+        await asyncio.gather(future, return_exceptions=True)
         raise
 
 

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from typing import Any, cast
 
 from dsh.world.fs import Glance, Kind, Loaded, Stat
-from dsh.world.ssh.link import Link, to_the_end
+from dsh.world.fs.disk import to_the_end
+from dsh.world.ssh.link import Link
 
 
 class RemoteFileSystem:

@@ -99,16 +99,6 @@ class Link:
             await self._channel.close()
 
 
-async def to_the_end(work: Awaitable[Any]) -> Any:
-    """The other side goes on with it, so a cancelled caller waits rather than leave a change in flight."""
-    task = asyncio.ensure_future(work)
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.gather(task, return_exceptions=True)
-        raise
-
-
 def _settle(answer: asyncio.Future[Any], result: object) -> None:
     if not answer.done():
         answer.set_result(result)
