@@ -33,7 +33,7 @@ class _Record(msgspec.Struct):
     notice_id: str | None = None
 
 
-class _Desk(msgspec.Struct):
+class _AgentJobs(msgspec.Struct):
     """One agent's jobs, and its wakes since the person's message with the id `last_heard`."""
 
     records: dict[str, _Record] = {}
@@ -46,7 +46,7 @@ class JobService:
         self._ctx = ctx
         self._config = config
         self._mask = ctx[CREDENTIALS].mask
-        self._desks: dict[Agent, _Desk] = {}
+        self._by_agent: dict[Agent, _AgentJobs] = {}
 
     def check_room(self, agent: Agent) -> None:
         if sum(job.state.status == "running" for job in self.of(agent)) >= self._config.max_running:
@@ -55,7 +55,7 @@ class JobService:
     def start(self, agent: Agent, title: str, work: Work) -> Job:
         number = 1 + sum(state.status == "running" for state in agent.session.all(JOB_STATE))
         job = Job(agent, JobState(f"job-{number}", title[:200], "running"), JobOutput(self._render))
-        records = self._desk(agent).records
+        records = self._jobs_of(agent).records
         for old in [job_id for job_id, record in records.items() if record.task.done()][:-_HISTORY]:
             del records[old]
         self._log(job)
@@ -64,7 +64,7 @@ class JobService:
         return job
 
     def of(self, agent: Agent) -> list[Job]:
-        return [record.job for record in self._desks.get(agent, _Desk()).records.values()]
+        return [record.job for record in self._by_agent.get(agent, _AgentJobs()).records.values()]
 
     async def collect(self, agent: Agent, job_id: str, wait: float = 0) -> Job:
         record = self._record(agent, job_id)
@@ -84,17 +84,17 @@ class JobService:
         return record.job
 
     def notify(self, agent: Agent, text: str, source: Source) -> str:
-        desk, heard = self._desk(agent), agent.session.surface.latest_from(HUMAN)
-        if heard and heard.id != desk.last_heard:
-            desk.last_heard, desk.wakes = heard.id, 0
-        if agent.status == "running" or desk.wakes >= self._config.max_wakes:
+        jobs, heard = self._jobs_of(agent), agent.session.surface.latest_from(HUMAN)
+        if heard and heard.id != jobs.last_heard:
+            jobs.last_heard, jobs.wakes = heard.id, 0
+        if agent.status == "running" or jobs.wakes >= self._config.max_wakes:
             return agent.inject(text, source)
-        desk.wakes += 1
+        jobs.wakes += 1
         return agent.steer(text, source)
 
-    async def _clear_desk(self, agent: Agent) -> None:
-        await asyncio.gather(*(self.kill(agent, job_id) for job_id in self._desks[agent].records))
-        del self._desks[agent]
+    async def _kill_all(self, agent: Agent) -> None:
+        await asyncio.gather(*(self.kill(agent, job_id) for job_id in self._by_agent[agent].records))
+        del self._by_agent[agent]
 
     async def _run(self, job: Job, work: Work) -> None:
         try:
@@ -117,14 +117,14 @@ class JobService:
         job.agent.session.append(JOB_STATE, job.state)
         job.agent.ctx.notify(JOB_CHANGED, job)
 
-    def _desk(self, agent: Agent) -> _Desk:
-        if agent not in self._desks:
-            self._ctx.adopt(agent.ctx.defer(lambda: self._clear_desk(agent), "jobs"))
-            self._desks[agent] = _Desk()
-        return self._desks[agent]
+    def _jobs_of(self, agent: Agent) -> _AgentJobs:
+        if agent not in self._by_agent:
+            self._ctx.adopt(agent.ctx.defer(lambda: self._kill_all(agent), "jobs"))
+            self._by_agent[agent] = _AgentJobs()
+        return self._by_agent[agent]
 
     def _record(self, agent: Agent, job_id: str) -> _Record:
-        if record := self._desks.get(agent, _Desk()).records.get(job_id):
+        if record := self._by_agent.get(agent, _AgentJobs()).records.get(job_id):
             return record
         if any(state.id == job_id for state in agent.session.all(JOB_STATE)):
             raise ToolError(f"{job_id} is over, and its output is no longer kept. Jobs do not outlive dsh.")

@@ -11,7 +11,7 @@ from dsh.core.session import SessionError, Store, Stored
 from dsh.features.library import Entry, Hit
 from dsh.features.library.index import Index, rowids, with_index
 from dsh.features.library.labels import UNLABELLED, Label, Labels
-from dsh.features.library.reading import MAX_TITLE, as_title, one_line
+from dsh.features.library.reading import MAX_TITLE, as_title, flattened
 from dsh.features.library.search import Term, words_of
 
 _COLUMNS = "id, number, prompt, workspace, created, turns, parent, forked_from, state"
@@ -59,7 +59,7 @@ class Catalogue:
     def label(self, session_id: str, title: str | None, pinned: bool | None, archived: bool | None) -> None:
         if not self._store.exists(session_id):
             raise SessionError(f"there is no session '{session_id}'. See: dsh sessions list --all")
-        title = title and self._mask(one_line(title))
+        title = title and self._mask(flattened(title))
         if title and len(title) > MAX_TITLE:
             raise SessionError(f"a title can be up to {MAX_TITLE} characters long.")
         given = {"title": title, "pinned": pinned, "archived": archived}

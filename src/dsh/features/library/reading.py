@@ -15,14 +15,14 @@ from dsh.core.ui import printable
 MAX_TITLE = 100
 
 
-def one_line(text: str) -> str:
+def flattened(text: str) -> str:
     return " ".join(printable(clean(text)).split())
 
 
 def first_prompt(journal: Journal) -> str:
     """Whole words of it, since a key that is cut in two could no longer be masked."""
     prompts = (_text(event, journal) for event in journal.read([USER_MESSAGE.name]))
-    prompt = one_line(next(filter(str.strip, prompts), "")[:2000])
+    prompt = flattened(next(filter(str.strip, prompts), "")[:2000])
     end = prompt.find(" ", MAX_TITLE)
     return prompt[: end + 2] if end > 0 else prompt
 

@@ -16,7 +16,7 @@ class Skill(msgspec.Struct, frozen=True):
     path: str
     body: str
     #: For a skill of the user's own, which is on this machine wherever the agent works: where it was found.
-    shelf: str | None = None
+    user_folder: str | None = None
     argument_hint: str = ""
     for_model: bool = True
     for_user: bool = True

@@ -17,9 +17,9 @@ MAX_BYTES = 200_000
 MAIN_FILE = "SKILL.md"
 
 
-def is_closed(policy: Policy, shelf: str, resolved: str) -> bool:
-    """A shelf may lie in a hidden home. A link out of it gets no such favour."""
-    if inside(resolved, [str(Path(shelf).parent.resolve() / Path(shelf).name)]):
+def is_closed(policy: Policy, user_folder: str, resolved: str) -> bool:
+    """The user's folder of skills may lie in a hidden home. A link out of it gets no such favour."""
+    if inside(resolved, [str(Path(user_folder).parent.resolve() / Path(user_folder).name)]):
         return bool(policy.screen and policy.screen.denies(resolved, writing=False))
     return policy.hides(resolved)
 
@@ -51,9 +51,9 @@ class Discovery:
                     except ToolError as error:
                         self._refuse(path, error)
 
-    async def on_shelves(self, shelves: list[str]) -> None:
-        if shelves:
-            await asyncio.to_thread(lambda: list(map(self._from_shelf, shelves)))
+    async def in_user_folders(self, user_folders: list[str]) -> None:
+        if user_folders:
+            await asyncio.to_thread(lambda: list(map(self._from_user_folder, user_folders)))
 
     async def _resolve(self, path: str, project: Project) -> str:
         if not inside(resolved := await self._files.resolve(path), [project.root]):
@@ -69,21 +69,21 @@ class Discovery:
         if stat and not self._recall(path, stat.version) and (loaded := await self._files.load(target, MAX_BYTES + 1)):
             self._learn(path, target, stat.version, loaded.data, None)
 
-    def _from_shelf(self, shelf: str) -> None:
+    def _from_user_folder(self, user_folder: str) -> None:
         try:
-            paths = _candidates(shelf, os.listdir(shelf))
+            paths = _candidates(user_folder, os.listdir(user_folder))
         except OSError as error:
-            self._refuse(shelf, error)
+            self._refuse(user_folder, error)
             return
         for path in filter(os.path.isfile, paths):
             try:
                 target, status = os.path.realpath(path), os.stat(path)
                 version = f"{target} {status.st_ctime_ns} {status.st_size}"
-                if is_closed(self._files.policy, shelf, target):
+                if is_closed(self._files.policy, user_folder, target):
                     self._refuse(path, "it leads to a secret, or a rule forbids reading it.")
                 elif not self._recall(path, version):
                     with open(target, "rb") as file:
-                        self._learn(path, target, version, file.read(MAX_BYTES + 1), shelf)
+                        self._learn(path, target, version, file.read(MAX_BYTES + 1), user_folder)
             except OSError as error:
                 self._refuse(path, error)
 
@@ -95,13 +95,13 @@ class Discovery:
                 self.skills.setdefault(skill.name, skill)
         return known == version
 
-    def _learn(self, path: str, target: str, version: str, data: bytes, shelf: str | None) -> None:
+    def _learn(self, path: str, target: str, version: str, data: bytes, user_folder: str | None) -> None:
         if not target.lower().endswith(".md"):
             self._refuse(path, "it links to a file that is not Markdown, and may hold secrets.")
         elif len(data) > MAX_BYTES:
             self._refuse(path, f"it is past the limit of {MAX_BYTES // 1000} kB. Move detail to files beside it.")
         else:
-            self._parsed[path] = version, *_read(path, target, data, shelf)
+            self._parsed[path] = version, *_read(path, target, data, user_folder)
             self._recall(path, version)
 
     def _refuse(self, path: str, reason: object) -> None:
@@ -113,7 +113,7 @@ def _candidates(folder: str, names: list[str]) -> list[str]:
     return [f"{folder}/{name}" if name.endswith(".md") else f"{folder}/{name}/{MAIN_FILE}" for name in wanted]
 
 
-def _read(path: str, target: str, data: bytes, shelf: str | None) -> tuple[Skill | None, list[str]]:
+def _read(path: str, target: str, data: bytes, user_folder: str | None) -> tuple[Skill | None, list[str]]:
     file, shown = PurePosixPath(path), one_line(path)
     page = parse(data, shown)
     if not page.body and not page.text("description"):
@@ -125,5 +125,5 @@ def _read(path: str, target: str, data: bytes, shelf: str | None) -> tuple[Skill
     description = f"{description} {page.text('when_to_use')}".strip()[:1024]
     audience = not page.flag("disable-model-invocation"), page.flag("user-invocable", True)
     unused = [f"{shown}: hooks in a skill are not run. Move them to a hooks file."] * ("hooks" in page.fields)
-    skill = Skill(name, description, target, page.body, shelf, page.text("argument-hint"), *audience)
+    skill = Skill(name, description, target, page.body, user_folder, page.text("argument-hint"), *audience)
     return skill, [*page.warnings, *unused]

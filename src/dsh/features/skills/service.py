@@ -51,7 +51,7 @@ class SkillService(Service):
         self._config = config
         self._user_home = user_home = ctx[HOST].user_home
         extra = [user_home + path[1:] if path.startswith("~/") else path for path in config.folders]
-        self._shelves = [*extra, f"{ctx[HOST].home}/skills", *(f"{user_home}/{name}" for name in _FOLDERS)]
+        self._user_folders = [*extra, f"{ctx[HOST].home}/skills", *(f"{user_home}/{name}" for name in _FOLDERS)]
         self._parsed: dict[str, tuple[str, Skill | None, list[str]]] = {}
 
         @tool(
@@ -75,14 +75,14 @@ class SkillService(Service):
     async def refresh(self, agent: Agent) -> list[Skill]:
         fs, offer = self.ctx[FS], self._offer(agent)
         project = await look_for(fs, await workspace_of(fs, agent), _FOLDERS, self._user_home)
-        shelves = list(filter(os.path.isdir, self._shelves))
-        if project.paths or shelves or offer.skills:
+        user_folders = list(filter(os.path.isdir, self._user_folders))
+        if project.paths or user_folders or offer.skills:
             from dsh.features.skills.discovery import Discovery
             from dsh.features.skills.wording import listing
 
             found = Discovery(await self._files(agent), self._parsed)
             await found.in_project(project)
-            await found.on_shelves(shelves)
+            await found.in_user_folders(user_folders)
             offer.warnings = dict.fromkeys(found.warnings, False) | offer.warnings
             if found.skills != offer.skills:
                 offer.skills = dict(sorted(found.skills.items()))

@@ -61,7 +61,7 @@ class RunningTerminal:
         self._ending = ""
         self._activity, self._sending, self._drawing = asyncio.Event(), asyncio.Lock(), asyncio.Lock()
         # Any event may narrow the mode, a parent's too. This listens only while the terminal is open.
-        self._vigil = ctx.on(SESSION_EVENT, lambda _: self._check_mode(), everywhere=True)
+        self._mode_listener = ctx.on(SESSION_EVENT, lambda _: self._check_mode(), everywhere=True)
         self._life = ctx.spawn(self._live(), self.id)
         self._with_agent = agent.ctx.defer(self.close, self.id)
 
@@ -150,17 +150,17 @@ class RunningTerminal:
                     await self.write(keys.encode())
                 while not self.ended and self._prompt is None:
                     # One that has the whole screen may only be pausing on its way out.
-                    if await self._stirs(_SETTLE * (4 if self._screen.full_screen else 1)):
+                    if await self._is_active_within(_SETTLE * (4 if self._screen.full_screen else 1)):
                         continue
                     if await self._look(_invites_input):
                         return "a program seems to be waiting for input"
-                    if not await self._stirs(seconds or _SILENCE) and not seconds:
+                    if not await self._is_active_within(seconds or _SILENCE) and not seconds:
                         return f"silent for {_SILENCE:g} s; still running"
         except TimeoutError:
             return f"timed out after {seconds or _TIMEOUT:g} s; still running"
         return self._ending or f"at the shell's prompt; exit code {self._prompt}"
 
-    async def _stirs(self, seconds: float) -> bool:
+    async def _is_active_within(self, seconds: float) -> bool:
         if self.ended or self._prompt is not None:
             return True
         self._activity.clear()
@@ -178,7 +178,7 @@ class RunningTerminal:
                 await self._activity.wait()
         finally:
             self._end("closed")
-            self._vigil.undo()
+            self._mode_listener.undo()
             # At the prompt, clear the line and end the input.
             await (self._process.stop() if self._prompt is None else stop_gently(self._process, b"\x15\x04"))
             await watching
@@ -189,7 +189,7 @@ class RunningTerminal:
 
     async def _await_exit(self) -> None:
         ending = await self._process.wait()
-        await self._stirs(0.02)  # Its last words may be on their way.
+        await self._is_active_within(0.02)  # Its last words may be on their way.
         self._end(ending.lost or f"the shell exited; {how_it_ended(ending)}")
 
     async def _pump(self) -> None:

@@ -41,12 +41,12 @@ class TrustService(Service):
         return "changed" if decision and decision.trusted else "new"
 
     async def require(self, agent: Agent, content: Content) -> bool:
-        lock, raised = agent.cache.setdefault(TRUST.name, (asyncio.Lock(), set()))
+        lock, asked = agent.cache.setdefault(TRUST.name, (asyncio.Lock(), set()))
         async with lock:
             state, digest = self.state(content), _digest(content)
-            if state in ("new", "changed") and digest not in raised and not agent.session.header.parent:
-                await self._raise(agent, content, state)
-                raised.add(digest)
+            if state in ("new", "changed") and digest not in asked and not agent.session.header.parent:
+                await self._ask(agent, content, state)
+                asked.add(digest)
                 state = self.state(content)
         return state == "trusted"
 
@@ -65,7 +65,7 @@ class TrustService(Service):
         decisions = self._ledger.read()
         return sorted((path, kind) for path in decisions for kind, made in decisions[path].items() if made.trusted)
 
-    async def _raise(self, agent: Agent, content: Content, state: State) -> None:
+    async def _ask(self, agent: Agent, content: Content, state: State) -> None:
         news = f"{content.path} {'has changed since you trusted it' if state == 'changed' else 'is not trusted yet'}"
         choices = [Choice("Trust", "Until it changes."), Choice("Leave it off", "You are asked again if it changes.")]
         inquiry = Inquiry(f"{news}. {content.effect}", choices, free_text=False, kind="trust", cards=content.cards)

@@ -12,8 +12,8 @@ from dsh.safety.approval import APPROVAL
 from dsh.safety.sandbox import SANDBOX, SANDBOX_PRIVATE_TMP, Policy
 from dsh.world.fs import FS
 from dsh.world.shell import SHELL, Running
+from dsh.world.shell.agent_sandbox import AgentSandbox
 from dsh.world.shell.backends import BackendName
-from dsh.world.shell.cell import Cell
 from dsh.world.shell.commands import launch, with_variables
 from dsh.world.subprocess import SUBPROCESS, Command
 
@@ -34,60 +34,60 @@ class SandboxedShell(Service):
     def __init__(self, ctx: Context, config: Config) -> None:
         super().__init__(ctx)
         self._backends = config.backends
-        self._cells: dict[str, Cell] = {}
+        self._sandboxes: dict[str, AgentSandbox] = {}
         #: The latest to choose a backend, which is the best guess for one that has not.
-        self._precedent: Cell | None = None
+        self._precedent: AgentSandbox | None = None
         ctx.on(SANDBOX_PRIVATE_TMP, self._private_tmp)
         ctx.once(AGENT_STATUS, self._warm_up_soon)
 
     async def spawn(self, owner: Context, call: Call, policy: Policy, command: Command) -> Running:
-        cell, command = self._cell(call.agent), await with_variables(call.agent, command)
+        sandbox, command = self._sandbox_of(call.agent), await with_variables(call.agent, command)
         if policy.mode == "danger-full-access":
-            await cell.settle()
+            await sandbox.settle()
         else:
-            await self._open(cell, policy)
-            cell.record()
-            if cell.backend:
-                return await cell.spawn(owner, policy, command)
-            await self._ask(call, policy, command, cell)
+            await self._open(sandbox, policy)
+            sandbox.record()
+            if sandbox.backend:
+                return await sandbox.spawn(owner, policy, command)
+            await self._ask(call, policy, command, sandbox)
         return Running(await launch(self.ctx, owner, policy, command))
 
     async def question(self, agent: Agent) -> Ask | None:
         if (policy := await self.ctx[SANDBOX].policy(agent)).mode != "workspace-write":
             return None
-        await self._open(cell := self._cell(agent), policy)
-        return None if cell.backend else _unconfined(cell)
+        await self._open(sandbox := self._sandbox_of(agent), policy)
+        return None if sandbox.backend else _unconfined(sandbox)
 
-    async def _ask(self, call: Call, policy: Policy, command: Command, cell: Cell) -> None:
+    async def _ask(self, call: Call, policy: Policy, command: Command, sandbox: AgentSandbox) -> None:
         if policy.mode == "read-only":
-            raise ToolError(f"{_problem(cell)} Until then no command runs in read-only mode.", "SANDBOX_DENIED")
+            raise ToolError(f"{_problem(sandbox)} Until then no command runs in read-only mode.", "SANDBOX_DENIED")
         card = TerminalCard(call.arguments.get("command") or shlex.join(command.argv))
-        await self.ctx[APPROVAL].require(call, _unconfined(cell, card))
+        await self.ctx[APPROVAL].require(call, _unconfined(sandbox, card))
 
-    def _cell(self, agent: Agent) -> Cell:
-        if agent.id not in self._cells:
-            self.ctx.adopt(agent.ctx.defer(lambda: self._cells.pop(agent.id).close(), "sandbox"))
-            self._cells[agent.id] = Cell(self.ctx, agent)
-        return self._cells[agent.id]
+    def _sandbox_of(self, agent: Agent) -> AgentSandbox:
+        if agent.id not in self._sandboxes:
+            self.ctx.adopt(agent.ctx.defer(lambda: self._sandboxes.pop(agent.id).close(), "sandbox"))
+            self._sandboxes[agent.id] = AgentSandbox(self.ctx, agent)
+        return self._sandboxes[agent.id]
 
-    async def _open(self, cell: Cell, policy: Policy) -> None:
-        await cell.open(policy, self._backends)
-        self._precedent = cell
+    async def _open(self, sandbox: AgentSandbox, policy: Policy) -> None:
+        await sandbox.open(policy, self._backends)
+        self._precedent = sandbox
 
     def _private_tmp(self, agent: Agent) -> bool:
-        for cell in (self._cells.get(agent.id), self._precedent):
-            if cell and cell.opened:
-                return bool(cell.backend and cell.backend.private_tmp)
+        for sandbox in (self._sandboxes.get(agent.id), self._precedent):
+            if sandbox and sandbox.opened:
+                return bool(sandbox.backend and sandbox.backend.private_tmp)
         return self._backends[:1] == ("bubblewrap",)
 
     def _warm_up_soon(self, agent: Agent) -> None:
         async def warm_up() -> None:
             if (policy := await self.ctx[SANDBOX].policy(agent)).mode != "danger-full-access":
                 with suppress(ConnectionError):  # The first command will say so.
-                    await self._open(self._cell(agent), policy)
+                    await self._open(self._sandbox_of(agent), policy)
 
         def begin() -> None:
-            if agent.status == "running" and agent.id not in self._cells:
+            if agent.status == "running" and agent.id not in self._sandboxes:
                 self.ctx.defer(agent.ctx.spawn(warm_up(), "sandbox warm-up").cancel, "sandbox warm-up")
 
         timer = asyncio.get_running_loop().call_later(_WARM_UP_AFTER, begin)
@@ -95,13 +95,13 @@ class SandboxedShell(Service):
         self.ctx.adopt(agent.ctx.defer(timer.cancel, "sandbox warm-up"))
 
 
-def _problem(cell: Cell) -> str:
-    causes = "; ".join(f"{name}: {cause}" for name, cause in cell.passed_over.items()) or "none is enabled"
+def _problem(sandbox: AgentSandbox) -> str:
+    causes = "; ".join(f"{name}: {cause}" for name, cause in sandbox.passed_over.items()) or "none is enabled"
     return f"No sandbox works here ({causes}). Installing bubblewrap, with user namespaces allowed, gives one."
 
 
-def _unconfined(cell: Cell, card: TerminalCard | None = None) -> Ask:
-    return Ask(f"{_problem(cell)} Run this unconfined?", ["danger-full-access"], card)
+def _unconfined(sandbox: AgentSandbox, card: TerminalCard | None = None) -> Ask:
+    return Ask(f"{_problem(sandbox)} Run this unconfined?", ["danger-full-access"], card)
 
 
 apply = SandboxedShell

@@ -22,7 +22,7 @@ from dsh.world.shell.watch import Watch
 from dsh.world.subprocess import SUBPROCESS, Command
 
 
-class Cell:
+class AgentSandbox:
     def __init__(self, ctx: Context, agent: Agent) -> None:
         self.opened = False
         self.backend: Backend | None = None
