@@ -38,7 +38,8 @@ class Ledger(Generic[T]):
             from filelock import FileLock
 
             with FileLock(self._path.with_name(f".{self._path.name}.lock")):
-                change(value := self._load())
+                value = self._load()
+                change(value)
                 write_whole(self._path, [msgspec.json.format(msgspec.json.encode(value)), b"\n"])
 
         try:

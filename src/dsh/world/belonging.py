@@ -20,7 +20,9 @@ WORLD_MACHINE = EventType("world/machine", Machine)
 def apply(ctx: Context) -> None:
     def check(agent: Agent) -> None:
         session, here = agent.session, ctx[WORLD].machine
-        if (own := (session.last(WORLD_MACHINE) or Machine("")).name) == here:
+        logged = session.last(WORLD_MACHINE)
+        own = logged.name if logged else ""
+        if own == here:
             return
         if session.last_seq(TURN_START) >= 0:
             remedy = f"with --remote {own}:{session.cwd}" if own else "without --remote"

@@ -20,22 +20,8 @@ _TOKEN = (
 )
 #: Something that every match of the patterns above holds. Most values have none, and so need no pattern compiled.
 _HINTS = (
-    "@",
-    "=",
-    "sk-",
-    "k_",
-    "gh",
-    "github_pat",
-    "npm_",
-    "hf_",
-    "glpat",
-    "pypi-",
-    "xai-",
-    "xox",
-    "IA",
-    "AIza",
-    "eyJ",
-)
+    "@", "=", "sk-", "k_", "gh", "github_pat", "npm_", "hf_", "glpat", "pypi-", "xai-", "xox", "IA", "AIza", "eyJ",
+)  # fmt: skip
 
 
 def secret_name(name: str) -> bool:

@@ -19,7 +19,8 @@ class Look:
         self._kinds: dict[str, Kind | None] = {}
         self._shut: set[str] = set()
         #: What this look has asked of `fs`, and the answers that were fetched ahead of it.
-        self._asked: tuple[set[str], set[str]] = set(), set()
+        self._listed: set[str] = set()
+        self._statted: set[str] = set()
         self._ahead = Glance({}, {})
 
     def forget(self) -> None:
@@ -32,7 +33,8 @@ class Look:
     async def again(self) -> None:
         """Look afresh, and fetch in one trip all that the last look needed."""
         self.forget()
-        (folders, paths), self._asked = self._asked, (set(), set())
+        folders, paths = self._listed, self._statted
+        self._listed, self._statted = set(), set()
         if folders or paths:
             self._ahead = await self._fs.glance(folders - self._listings.keys(), paths)
 
@@ -64,8 +66,9 @@ class Look:
         if self._listings.get(path):
             return "directory"
         if path not in self._kinds:
-            self._asked[1].add(path)
-            stat = (self._ahead if path in self._ahead.stats else await self._fs.glance((), [path])).stats[path]
+            self._statted.add(path)
+            glance = self._ahead if path in self._ahead.stats else await self._fs.glance((), [path])
+            stat = glance.stats[path]
             if isinstance(stat, PermissionError):
                 self._shut.add(path)
             self._kinds[path] = None if stat is None or isinstance(stat, OSError) else stat.kind
@@ -99,7 +102,7 @@ class Look:
         if folder not in self._listings and self._known_missing(folder):
             self._listings[folder] = {}
         elif folder not in self._listings:
-            self._asked[0].add(folder)
+            self._listed.add(folder)
             glance = self._ahead if folder in self._ahead.entries else await self._fs.glance([folder], ())
             if isinstance(found := glance.entries[folder], OSError):
                 self._listings[folder] = {} if isinstance(found, FileNotFoundError) else None

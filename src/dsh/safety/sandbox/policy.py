@@ -84,7 +84,8 @@ class Policy(msgspec.Struct, frozen=True):
         self.check_read(resolved)
         self.check_rules(resolved, writing=True)
         if not inside(resolved, self.writable) or inside(resolved, self.protected) or resolved in self.anchors:
-            needed = MODES[1 if self.mode == "read-only" and inside(resolved, [self.workspace]) else 2]
+            only_the_mode = self.mode == "read-only" and inside(resolved, [self.workspace])
+            needed = "workspace-write" if only_the_mode else "danger-full-access"
             raise ToolError(
                 f"the sandbox ({self.mode}) does not allow writing {resolved}. If it is needed, repeat the call with "
                 f'sandbox_permissions "{needed}" and a justification, and the user will be asked.',

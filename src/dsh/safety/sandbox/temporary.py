@@ -28,7 +28,8 @@ async def open_temp(fs: FileSystem, session: Session, base: str) -> str:
         with suppress(OSError):
             if _is_ours(await fs.stat(logged.path)):
                 # Changing a folder marks it as used.
-                await fs.make_directory(mark := join(logged.path, new_id()))
+                mark = join(logged.path, new_id())
+                await fs.make_directory(mark)
                 await fs.remove(mark)
                 return logged.path
     # Never the old name again: others have seen it, and could take it first.

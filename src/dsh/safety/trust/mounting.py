@@ -41,8 +41,8 @@ def gather(workspace: str, name: str) -> Content:
 
 
 def _shown(data: bytes) -> str:
-    more = f"\n[{len(data) - _MAX_SHOWN:,} more bytes: read the file itself]" * (len(data) > _MAX_SHOWN)
-    return data[:_MAX_SHOWN].decode("utf-8-sig", "replace").rstrip() + more
+    start, rest = data[:_MAX_SHOWN].decode("utf-8-sig", "replace").rstrip(), len(data) - _MAX_SHOWN
+    return f"{start}\n[{rest:,} more bytes: read the file itself]" if rest > 0 else start
 
 
 class Mounted:

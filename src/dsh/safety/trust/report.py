@@ -13,10 +13,12 @@ _STATES = {"trusted": "trusted", "declined": "left off", "changed": "changed sin
 def describe(trust: Trust, found: Iterable[Content]) -> list[Card]:
     cards: list[Card] = []
     for content in found:
-        heading = f"{content.path}: {_STATES[state := trust.state(content)]}."
-        cards += (
-            [TextCard(heading)] if state == "trusted" else [TextCard(f"{heading} {content.effect}"), *content.cards]
-        )
+        state = trust.state(content)
+        heading = f"{content.path}: {_STATES[state]}."
+        if state == "trusted":
+            cards.append(TextCard(heading))
+        else:
+            cards += [TextCard(f"{heading} {content.effect}"), *content.cards]
     return cards
 
 

@@ -90,8 +90,8 @@ def _finished(page: Page, total: str) -> str:
     page.finish()
     if not page.lines and page.number > 1:
         raise ToolError(f"offset {page.first} is past the end: the last line is {page.number - 1}.", "FS_PAST_END")
-    rest = [f"[Lines {page.first}-{page.number - 1} {total}. Continue with offset={page.number}.]"] * page.more
-    return "\n".join(page.lines + rest)
+    rest = f"[Lines {page.first}-{page.number - 1} {total}. Continue with offset={page.number}.]"
+    return "\n".join([*page.lines, rest] if page.more else page.lines)
 
 
 async def _image(call: Call, files: Files, path: str, head: Loaded) -> Result:

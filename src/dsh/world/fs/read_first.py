@@ -41,7 +41,8 @@ def _check(file: Sighting) -> None:
     if seen is None:
         raise ToolError(f"{one_line(file.path)} exists, and you have not read it. Read it first.", "FS_NOT_OBSERVED")
     # Content is the better witness: `touch` and `git stash pop` change a version, and a coarse clock may not.
-    if not (seen.digest == file.digest if seen.digest and file.digest else seen.version == file.version):
+    is_same = seen.digest == file.digest if seen.digest and file.digest else seen.version == file.version
+    if not is_same:
         raise stale(one_line(file.path))
 
 

@@ -54,8 +54,9 @@ async def glob(call: Call, pattern: str, path: str | None = None) -> Result:
     if not first:
         return Result.of(f"No files match. {_IGNORED}")
     paths = [files.shown(posixpath.join(scope.folder, name)) for name in first]
-    rest_note = [f"[The first {len(first)} of {total} files. Narrow the pattern or path.]"] * (total > len(first))
-    return Result.of("\n".join(paths + rest_note), ListCard(paths + rest_note))
+    if total > len(first):
+        paths.append(f"[The first {len(first)} of {total} files. Narrow the pattern or path.]")
+    return Result.of("\n".join(paths), ListCard(paths))
 
 
 @tool(view=_view, parallel=True, read_only=True, timeout=60)
@@ -75,8 +76,9 @@ async def grep(
     blocks = await asyncio.gather(
         *(_block(files, posixpath.join(scope.folder, name), by_file[name]) for name in sorted(by_file))
     )
-    rest_note = ["[There are more matches. Narrow the pattern, path or include.]"] * more
-    return "\n".join([*filter(None, blocks), *rest_note]) or f"No matches. Binary files are skipped. {_IGNORED}"
+    if more:
+        blocks.append("[There are more matches. Narrow the pattern, path or include.]")
+    return "\n".join(filter(None, blocks)) or f"No matches. Binary files are skipped. {_IGNORED}"
 
 
 async def _scope(files: Files, path: str, wanted: Glob) -> Scope:

@@ -70,10 +70,11 @@ class AgentSandbox:
         assert backend
         async with self._lock:
             earlier_watch, notes = self._watch, await self.settle()
-            await (look := self._look).again()
+            look = self._look
+            await look.again()
             watch = await Watch.begin(self._fs, look, policy)
             # What was left running can still write where this command cannot.
-            self._watch = (policy.mode == "read-only" and earlier_watch) or watch
+            self._watch = earlier_watch if earlier_watch and policy.mode == "read-only" else watch
             try:
                 await self._make_folders(policy, look)
                 caches = await cache_variables(look, policy, self._ctx[SUBPROCESS].environment(), backend.name)
@@ -86,9 +87,12 @@ class AgentSandbox:
 
         async def review(output: str, failed: bool) -> list[str]:
             self._lingers = self._lingers or bool(await process.survivors())
-            repairs = self._tell([*(await confined.restore() if confined.restore else []), *await self._check(watch)])
-            repairs += [ASK_FOR_FULL_ACCESS] if repairs else []
-            earlier, notes[:] = notes[:], []
+            restored = await confined.restore() if confined.restore else []
+            repairs = self._tell([*restored, *await self._check(watch)])
+            if repairs:
+                repairs.append(ASK_FOR_FULL_ACCESS)
+            earlier = notes.copy()
+            notes.clear()  # A terminal reviews after each command, and says these once.
             return earlier + repairs + hints(policy, backend.refusal, output, failed)
 
         return Running(process, review)

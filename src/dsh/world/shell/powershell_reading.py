@@ -53,14 +53,17 @@ def _is_checked(words: list[str]) -> bool:
     return name not in _UNCHECKED.split()
 
 
+def _argument(word: str) -> str:
+    if word[0] == "$":
+        return '"$unknown"'
+    unquoted = word.strip(word[0]) if word[0] in "'\"" else word
+    return shlex.quote(unquoted.replace("\\", "/"))
+
+
 def _command(words: list[str]) -> str:
     if words[0][0] in "$'\"":
         return ":"
-    arguments = [
-        '"$unknown"' if word[0] == "$" else shlex.quote(word.strip(word[0] * (word[0] in "'\"")).replace("\\", "/"))
-        for word in words[1:]
-        if word != "2>&1"
-    ]
+    arguments = [_argument(word) for word in words[1:] if word != "2>&1"]
     # Windows finds a program whatever its case.
     program = words[0].replace("\\", "/") if re.search(r"[\\/]", words[0]) else _name(words[0])
     return " ".join(["cd" if program in _MOVES else shlex.quote(program.removesuffix(".exe")), *arguments])

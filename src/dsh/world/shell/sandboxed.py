@@ -55,7 +55,8 @@ class SandboxedShell(Service):
     async def question(self, agent: Agent) -> Ask | None:
         if (policy := await self.ctx[SANDBOX].policy(agent)).mode != "workspace-write":
             return None
-        await self._open(sandbox := self._sandbox_of(agent), policy)
+        sandbox = self._sandbox_of(agent)
+        await self._open(sandbox, policy)
         return None if sandbox.backend else _unconfined(sandbox)
 
     async def _ask(self, call: Call, policy: Policy, command: Command, sandbox: AgentSandbox) -> None:

@@ -44,7 +44,8 @@ class FarSide:
         return shutil.which(program, path=path)
 
     async def spawn(self, number: int, command: Command) -> None:
-        process = LocalProcess(self._watchdog, mark := f"{self._id}-{number}")
+        mark = f"{self._id}-{number}"
+        process = LocalProcess(self._watchdog, mark)
         try:
             process.start(command, {**{k: v for k, v in command.env.items() if v is not None}, MARK: mark})
         except BaseException:

@@ -134,7 +134,8 @@ class LocalProcess:
             self._family.send(number)
             deadline, pause = time.monotonic() + GRACE, 0.0005
             while self._living() and time.monotonic() < deadline:
-                await asyncio.sleep(pause := min(pause * 2, 0.05))
+                pause = min(pause * 2, 0.05)
+                await asyncio.sleep(pause)
         if not self._exit.done():
             await asyncio.wait([self._exit], timeout=GRACE)
         self._watchdog.forget(self._child.pid)

@@ -28,7 +28,10 @@ class Kept:
         with suppress(OSError):  # Waiting for the process says what went wrong.
             while chunk := await stream.read(_CHUNK):
                 self.data += chunk
-                del self.data[slice(-self._limit) if self._end else slice(self._limit, None)]
+                if self._end:
+                    del self.data[: -self._limit]
+                else:
+                    del self.data[self._limit :]
 
 
 async def lines(stream: Output, limit: int) -> AsyncIterator[bytes]:
