@@ -7,8 +7,9 @@ from typing import NoReturn
 
 from dsh.core.agent import Agent
 from dsh.core.commands import Output
-from dsh.core.ui import TableCard
-from dsh.features.checkpoints import Changes, CheckpointError, Checkpoints, Restore, TurnSummary
+from dsh.core.ui import TableCard, counted
+from dsh.features.checkpoints import Changes, CheckpointError, Checkpoints, Restore
+from dsh.features.checkpoints.history import find_turn
 from dsh.world.fs.access import one_line
 
 _MAX_DIFFS = 50
@@ -83,7 +84,7 @@ class Dialogue:
             return Output(text, said.cards, confirm=self._line([str(turn), what], "--yes"))
         fork = self._checkpoints.fork_before(self._agent, turn, restore=restore)
         text = f"{said.text}\nThe conversation goes on in session {fork}. The whole of it stays in {self._agent.id}."
-        return Output(text, switch_to=fork, draft=self._summary(turn).prompt or None)
+        return Output(text, switch_to=fork, draft=find_turn(self._turns, turn).prompt or None)
 
     def _list_turns(self) -> Output:
         if not self._turns:
@@ -116,7 +117,9 @@ class Dialogue:
         if self._preview:
             confirm = self._line(words, "--yes") if files or not restore.conflicts else None
             return Output("\n".join(lines + _uncovered(restore.changes)), list(restore.changes.diffs), confirm)
-        return Output("\n".join(lines + ["/redo takes this back."] * (bool(files) and self._name != "redo")))
+        if files and self._name != "redo":
+            lines.append("/redo takes this back.")
+        return Output("\n".join(lines))
 
     async def _latest_to_change(self, path: str, turns: list[int]) -> int:
         for turn in reversed(turns):
@@ -133,24 +136,20 @@ class Dialogue:
     def _paths(self) -> list[str]:
         return [posixpath.normpath(word).removeprefix(f"{self._agent.session.cwd}/") for word in self._words]
 
-    def _summary(self, turn: int) -> TurnSummary:
-        if not (found := next((summary for summary in self._turns if summary.turn == turn), None)):
-            raise CheckpointError(f"this session has no turn {turn}. /rewind lists its turns.")
-        return found
-
     def _describe(self, turn: int) -> str:
-        prompt = _brief(self._summary(turn).prompt)
+        prompt = _brief(find_turn(self._turns, turn).prompt)
         return f'turn {turn} ("{prompt}")' if prompt else f"turn {turn}"
 
     def _line(self, words: list[str], flag: str) -> str:
-        return f"/{self._name} {shlex.join([*words, *['--force'] * self._force, flag])}"
+        flags = ["--force", flag] if self._force else [flag]
+        return f"/{self._name} {shlex.join(words + flags)}"
 
     def _refuse(self, problem: str) -> NoReturn:
         raise CheckpointError(f"{problem}. Use: /{self._name} {self._usage}")
 
 
 def _count(files: int) -> str:
-    return f"{files or 'no'} file{'s' * (files != 1)}"
+    return counted(files, "file") if files else "no files"
 
 
 def _brief(prompt: str) -> str:

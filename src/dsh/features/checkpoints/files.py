@@ -7,7 +7,7 @@ from posixpath import dirname
 
 from dsh.core.ui import DiffCard
 from dsh.features.checkpoints import CheckpointError, FileChange
-from dsh.features.checkpoints.store import MISSING, UNKNOWN, Store, Version
+from dsh.features.checkpoints.store import MISSING, UNKNOWN, Store, Version, mode_of
 from dsh.world.fs.access import one_line
 from dsh.world.fs.diff import unified
 from dsh.world.fs.text import Encoding, is_binary
@@ -15,7 +15,8 @@ from dsh.world.fs.text import Encoding, is_binary
 #: Each file's version before and after.
 Moves = dict[str, tuple[Version, Version]]
 
-_KINDS = {"100644": "a file", "100755": "an executable file", "120000": "a link"}
+_LINK = "120000"
+_KINDS = {"100644": "a file", "100755": "an executable file", _LINK: "a link"}
 
 
 def listed(moves: Moves) -> list[FileChange]:
@@ -44,8 +45,8 @@ def _diff(old: Version, new: Version, before: str, after: str) -> str:
     diff = unified(before, after)
     if MISSING in (old, new):
         return diff or "\\ Empty file\n"
-    if old[:6] != new[:6]:
-        return f"{diff}\\ Was {_KINDS[old[:6]]}, and is now {_KINDS[new[:6]]}\n"
+    if mode_of(old) != mode_of(new):
+        return f"{diff}\\ Was {_KINDS[mode_of(old)]}, and is now {_KINDS[mode_of(new)]}\n"
     return diff or "\\ Only line endings or the encoding differ\n"
 
 
@@ -54,7 +55,7 @@ async def move(store: Store, moves: Moves) -> dict[str, str]:
     fs, root = store.fs, store.workspace
     failed: dict[str, str] = {}
     # Written in place, a file keeps its permissions, owner and hard links.
-    in_place = {path: new for path, (old, new) in moves.items() if old[:6] == new[:6] != "120000"}
+    in_place = {path: new for path, (old, new) in moves.items() if mode_of(old) == mode_of(new) != _LINK}
     created = {path: new for path, (_, new) in moves.items() if new != MISSING and path not in in_place}
     removed = [path for path, (old, _) in moves.items() if old != MISSING and path not in in_place]
 

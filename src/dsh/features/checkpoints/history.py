@@ -5,7 +5,7 @@ import msgspec
 from dsh.core.llm import HUMAN, text_of
 from dsh.core.session import Session
 from dsh.core.session.events import TURN_START, USER_MESSAGE
-from dsh.features.checkpoints import CHECKPOINT_CLOSED, CHECKPOINT_OPENED, Closed, Opened, TurnSummary
+from dsh.features.checkpoints import CHECKPOINT_CLOSED, CHECKPOINT_OPENED, CheckpointError, Closed, Opened, TurnSummary
 
 
 class Span(msgspec.Struct):
@@ -47,10 +47,20 @@ def turns(session: Session) -> list[TurnSummary]:
     number = 0
     for event in session.journal.read([TURN_START.name, USER_MESSAGE.name]):
         if start := TURN_START.match(event):
-            starts[number := start.turn] = event.seq
-        elif number not in prompts and not (said := USER_MESSAGE.read(event)).replaces and said.message.source == HUMAN:
-            prompts[number] = text_of(said.message.content)
+            number = start.turn
+            starts[number] = event.seq
+        elif number not in prompts:
+            said = USER_MESSAGE.read(event)
+            if not said.replaces and said.message.source == HUMAN:
+                prompts[number] = text_of(said.message.content)
     all_spans = spans(session)
     changed = {span.opened.turn for span in all_spans if span.changed}
     undone = {turn for span in standing_restores(all_spans) for turn in span.opened.undoes}
     return [TurnSummary(n, prompts.get(n, ""), seq, n in changed, n in undone) for n, seq in starts.items()]
+
+
+def find_turn(summaries: list[TurnSummary], turn: int) -> TurnSummary:
+    for summary in summaries:
+        if summary.turn == turn:
+            return summary
+    raise CheckpointError(f"this session has no turn {turn}. /rewind lists its turns.")

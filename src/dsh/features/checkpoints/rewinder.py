@@ -47,6 +47,7 @@ class _Trail(msgspec.Struct):
     last: Version
     #: The versions that the session has accounted for. Any other is someone else's work.
     known: set[Version]
+    #: Someone else may have changed it in between.
     mixed: bool = False
 
 
@@ -88,7 +89,7 @@ class Rewinder:
             return await self._restore(store, Opened(store.workspace, now, "redo"), standing[-1:], None, force, preview)
 
     def fork_before(self, turn: int, restore: Restore | None) -> str:
-        sessions, start = self._ctx[SESSIONS], self._turn(turn)
+        sessions, start = self._ctx[SESSIONS], history.find_turn(self.turns(), turn)
         fork = sessions.fork(self._session.id, through=start.seq - 1)
         try:
             inbox = Inbox(fork)
@@ -114,13 +115,8 @@ class Rewinder:
             if (chosen := self._session.last(kind)) and chosen != fork.last(kind):
                 fork.append(kind, chosen)
 
-    def _turn(self, turn: int) -> TurnSummary:
-        if not (found := next((summary for summary in self.turns() if summary.turn == turn), None)):
-            raise CheckpointError(f"this session has no turn {turn}. /rewind lists its turns.")
-        return found
-
     def _spans_of(self, turn: int, onwards: bool) -> list[Span]:
-        start = self._turn(turn).seq
+        start = history.find_turn(self.turns(), turn).seq
         spans = history.spans(self._session)
         return [span for span in spans if span.seq > start and (onwards or span.opened.turn == turn)]
 
@@ -140,11 +136,13 @@ class Rewinder:
         for span in spans:
             if not span.changed or not span.closed:
                 continue
+            # Any other span counts only for the files that are already being followed.
             leads = of_restores or span.opened.cause == "turn"
             try:
                 differences = await store.differences(span.opened.before, span.closed.after)
             except (CheckpointError, FileNotFoundError):
-                expired += [span.opened.turn] * leads
+                if leads:
+                    expired.append(span.opened.turn)
                 continue
             for path, (old, new) in differences.items():
                 if (leads or path in trails) and not policy.hides(f"{store.workspace}/{path}"):
@@ -174,7 +172,7 @@ class Rewinder:
                     raise CheckpointError(f"no checkpoint has a change to {one_line(strangers[0])} there. See /diff.")
                 trails = {path: trails[path] for path in paths}
             moves, conflicts, failed = await _plan(store, opened.before, trails, force)
-            cards = await self._cards(store, moves, _PREVIEWED * preview)
+            cards = await self._cards(store, moves, _PREVIEWED if preview else 0)
             # With nothing to move it is still logged, so that the next /undo or /redo goes on to the one before.
             if not preview and (moves or not conflicts):
                 self._session.append(CHECKPOINT_OPENED, opened)

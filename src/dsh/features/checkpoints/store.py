@@ -80,8 +80,9 @@ class Store:
         """Empty for a version that is no file."""
         for start in range(0, len(versions), 16):
             batch = versions[start : start + 16]
-            blobs = [version[7:] for version in batch if version not in (MISSING, UNKNOWN)]
-            output, at = await self.git("cat-file", "--batch", feed="".join(f"{b}\n" for b in blobs).encode()), 0
+            blobs = [version.partition(" ")[2] for version in batch if version not in (MISSING, UNKNOWN)]
+            output = await self.git("cat-file", "--batch", feed="".join(f"{blob}\n" for blob in blobs).encode())
+            at = 0
             for version in batch:
                 if version in (MISSING, UNKNOWN):
                     yield b""
@@ -154,6 +155,10 @@ class Store:
         finally:
             with suppress(FileNotFoundError):
                 await self.fs.rename(ours, shared)
+
+
+def mode_of(version: Version) -> str:
+    return version.partition(" ")[0]
 
 
 def reason_for(path: str, left_out: dict[str, str]) -> str | None:

@@ -48,13 +48,11 @@ def _within(sources: list[Source], room: int) -> list[Source]:
 
 
 def _worded(sources: list[Source]) -> str:
-    blocks = [
-        f'<file path="{source.path}">\n{source.text}\n'
-        + "[Cut here. Read the rest.]\n" * (not source.whole)
-        + "</file>"
-        for source in sources
-    ]
-    return "\n\n".join([_PREAMBLE, *blocks]) if blocks else ""
+    def block(source: Source) -> str:
+        cut = "" if source.whole else "[Cut here. Read the rest.]\n"
+        return f'<file path="{source.path}">\n{source.text}\n{cut}</file>'
+
+    return "\n\n".join([_PREAMBLE, *map(block, sources)]) if sources else ""
 
 
 def _warnings(found: list[Source], kept: list[Source], limit: int) -> Iterator[str]:

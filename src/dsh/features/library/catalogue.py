@@ -26,7 +26,8 @@ class Catalogue:
 
     def listing(self, workspace: str | None, archived: bool | None, subagents: bool, limit: int | None) -> list[Entry]:
         def work(index: Index) -> list[Entry]:
-            index.catch_up(stored := self._store.listing())
+            stored = self._store.listing()
+            index.catch_up(stored)
             entries = islice(self._entries(index, stored, workspace, archived, subagents), limit)
             return self._titled([entry for _, entry in entries])
 
@@ -48,13 +49,17 @@ class Catalogue:
         return with_index(self._index, self._store, work)[0]
 
     def search(self, query: str, workspace: str | None, subagents: bool, limit: int) -> list[Hit]:
+        if not (words := words_of(query)):
+            return []
+
         def work(index: Index) -> list[Hit]:
-            index.catch_up(stored := self._store.listing(), texts=True)
+            stored = self._store.listing()
+            index.catch_up(stored, texts=True)
             terms = [Term(index.db, word) for word in words]
             entries = self._entries(index, stored, workspace, None, subagents)
             return list(islice(filter(None, (self._hit(terms, *numbered) for numbered in entries)), limit))
 
-        return with_index(self._index, self._store, work) if (words := words_of(query)) else []
+        return with_index(self._index, self._store, work)
 
     def label(self, session_id: str, title: str | None, pinned: bool | None, archived: bool | None) -> None:
         if not self._store.exists(session_id):
@@ -103,7 +108,8 @@ class Catalogue:
     def _hit(self, terms: list[Term], number: int, entry: Entry) -> Hit | None:
         places = []
         for term in terms:
-            places.append(rowid := term.first_in(number))
+            rowid = term.first_in(number)
+            places.append(rowid)
             if rowid is None and not term.pattern.search(entry.title):
                 return None
         [entry] = self._titled([entry])

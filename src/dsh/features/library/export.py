@@ -90,7 +90,9 @@ def _call(item: fold.CallItem) -> Block:
     card, content = (item.result.card, item.result.message.content) if item.result else (None, [])
     part = Part(card.diff, is_diff=True) if isinstance(card, DiffCard) else Part(item.output)
     images = [block for block in content if isinstance(block, Image)]
-    return Block("call", item.view.subject, item.call.name, item.failed, parts=[part] * bool(part.text), images=images)
+    return Block(
+        "call", item.view.subject, item.call.name, item.failed, parts=[part] if part.text else [], images=images
+    )
 
 
 def _markdown(blocks: list[Block]) -> Iterator[str]:
@@ -99,11 +101,12 @@ def _markdown(blocks: list[Block]) -> Iterator[str]:
         is_command = block.name.startswith("/")
         now = "User" if block.kind == "prompt" or is_command else speaker if block.kind == "note" else "Agent"
         if now != speaker:
-            yield f"## {(speaker := now)}"
+            speaker = now
+            yield f"## {speaker}"
         if block.kind == "call":
             is_short = "\n" not in block.text and "`" not in block.text
             subject = f" `{block.text}`" if is_short and block.text else ""
-            yield f"**{_escaped(block.name)}**{subject}{' (failed)' * block.failed}"
+            yield f"**{_escaped(block.name)}**{subject}{' (failed)' if block.failed else ''}"
             if not is_short:
                 yield _fenced(Part(block.text))
             yield from map(_fenced, block.parts)
@@ -111,13 +114,14 @@ def _markdown(blocks: list[Block]) -> Iterator[str]:
             yield f"> {_escaped(block.text)}"
         elif block.text:
             # A reply that was cut off inside code would turn all that follows into code.
-            yield block.text + "\n```" * (len(re.findall(r"^```", block.text, re.MULTILINE)) % 2)
+            ends_in_code = len(re.findall(r"^```", block.text, re.MULTILINE)) % 2
+            yield f"{block.text}\n```" if ends_in_code else block.text
         yield from (f"*(an image, {image.width}×{image.height})*" for image in block.images)
 
 
 def _fenced(part: Part) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", part.text))])
-    return f"{fence}{'diff' * part.is_diff}\n{part.text.rstrip()}\n{fence}"
+    return f"{fence}{'diff' if part.is_diff else ''}\n{part.text.rstrip()}\n{fence}"
 
 
 def _escaped(text: str) -> str:

@@ -55,10 +55,12 @@ class LogLibrary:
         from dsh.safety.decisions import carry_decisions
 
         title, sessions = (await self.find(session_id)).title, self._ctx[SESSIONS]
+        fork = sessions.fork(session_id, through=through)
         with ExitStack() as stack:
-            stack.callback(sessions.close, fork := sessions.fork(session_id, through=through))
+            stack.callback(sessions.close, fork)
             if through is not None:
-                stack.callback(sessions.close, source := sessions.read(session_id))
+                source = sessions.read(session_id)
+                stack.callback(sessions.close, source)
                 carry_decisions(source, fork)
         await self.label(fork.id, title=f"{title[:90]} (fork)" if title else "")
         return fork.id

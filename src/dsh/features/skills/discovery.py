@@ -124,6 +124,6 @@ def _read(path: str, target: str, data: bytes, user_folder: str | None) -> tuple
     description = page.text("description") or page.body.partition("\n")[0].lstrip("# ")
     description = f"{description} {page.text('when_to_use')}".strip()[:1024]
     audience = not page.flag("disable-model-invocation"), page.flag("user-invocable", True)
-    unused = [f"{shown}: hooks in a skill are not run. Move them to a hooks file."] * ("hooks" in page.fields)
+    unused = [f"{shown}: hooks in a skill are not run. Move them to a hooks file."] if "hooks" in page.fields else []
     skill = Skill(name, description, target, page.body, user_folder, page.text("argument-hint"), *audience)
     return skill, [*page.warnings, *unused]

@@ -95,13 +95,15 @@ def _parse(path: str, data: bytes) -> tuple[Preset, list[str]]:
     if wanted and wanted != permission:
         problems.append(f"{path}: '{wanted}' is not a permission, so it is read-only.{did_you_mean(wanted, MODES)}")
     withheld = _tool_names(page.text("disallowedTools"))
+    if "bash" in withheld:
+        withheld += ["pwsh", "terminal_open"]
     preset = Preset(
         page.text("name") or posixpath.basename(path).removesuffix(".md"),
         page.text("description")[:500],
         page.body,
         model=model if (model := page.text("model")) not in ("", "inherit") else None,
         tools=_tool_names(page.text("tools")) if page.text("tools") else None,
-        withheld_tools=[*withheld, *["pwsh", "terminal_open"] * ("bash" in withheld)],
+        withheld_tools=withheld,
         permission=permission,
         worktree=page.flag("worktree") or page.text("isolation") == "worktree",
     )

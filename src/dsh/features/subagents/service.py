@@ -172,7 +172,8 @@ class SubagentService:
             return
         for child in list(agent.session.view(Children).by_id.values()):
             if not child.reason:  # A crash cut it off. Nothing is run again unasked.
-                agent.session.append(SUBAGENT_STATE, cut_off := replace(child, reason=INTERRUPTED))
+                cut_off = replace(child, reason=INTERRUPTED)
+                agent.session.append(SUBAGENT_STATE, cut_off)
                 _tell(Report(agent, cut_off, f"(Its task was: {child.description})"), wake=False)
 
     def _stop_children(self, agent: Agent) -> None:

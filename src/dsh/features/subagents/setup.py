@@ -21,13 +21,9 @@ _IN_WORKTREE = " You are in a git worktree of your own. Commit your work there."
 
 
 async def create_child(ctx: Context, parent: Agent, assignment: Assignment, preset: Preset) -> Agent:
-    sessions, inherited = ctx[SESSIONS], parent.session.last(SUBAGENT_DESCRIPTOR)
-    if inherited and (ceiling := inherited.preset.tools) is not None:
-        preset = replace(preset, tools=[name for name in ceiling if preset.tools is None or name in preset.tools])
-    if inherited:
-        preset = replace(preset, withheld_tools=[*preset.withheld_tools, *inherited.preset.withheld_tools])
-    if inherited and inherited.preset.permission == "read-only":
-        preset = replace(preset, permission="read-only")
+    sessions = ctx[SESSIONS]
+    if inherited := parent.session.last(SUBAGENT_DESCRIPTOR):
+        preset = _narrowed(preset, inherited.preset)
     model, worktree = _model(ctx, parent, preset), None
     if assignment.worktree or preset.worktree:
         from dsh.features.subagents.worktrees import plan_worktree
@@ -70,7 +66,7 @@ async def equip(ctx: Context, agent: Agent, descriptor: Descriptor, loop: Loop |
         question = replace(asking.question, reason=f"Subagent “{descriptor.description}”: {asking.question.reason}")
         return await parent.ctx.waterfall(APPROVAL_REQUEST, Asking(parent, question), Answer("unavailable"))
 
-    role = "\n\n".join([_ROLE + _IN_WORKTREE * bool(descriptor.worktree), preset.prompt])
+    role = "\n\n".join([_ROLE + _IN_WORKTREE if descriptor.worktree else _ROLE, preset.prompt])
     ctx[PROMPT].section(agent.ctx, Section("subagent", role, order=10))
     agent.ctx.on(APPROVAL_REQUEST, ask_the_parents_user, prepend=True)
     if preset.tools is not None or preset.withheld_tools:
@@ -81,6 +77,15 @@ async def equip(ctx: Context, agent: Agent, descriptor: Descriptor, loop: Loop |
         ctx[TOOLS].guard(agent.ctx, lambda call: None if call.tool.read_only or call.tool.confined else limit.reason)
     if preset.own_loop and loop:
         ctx[AGENTS].set_loop(agent.ctx, loop)
+
+
+def _narrowed(preset: Preset, parents: Preset) -> Preset:
+    """A subagent's own subagents get no more than it has."""
+    if parents.tools is not None:
+        preset = replace(preset, tools=[name for name in parents.tools if preset.tools is None or name in preset.tools])
+    if parents.permission == "read-only":
+        preset = replace(preset, permission="read-only")
+    return replace(preset, withheld_tools=[*preset.withheld_tools, *parents.withheld_tools])
 
 
 def _model(ctx: Context, parent: Agent, preset: Preset) -> ModelChoice:

@@ -26,7 +26,8 @@ async def plan_worktree(ctx: Context, parent: Agent, name: str) -> Worktree:
     found = await _git(ctx, parent, "rev-parse", "--path-format=absolute", "--git-common-dir", "--verify", "HEAD")
     repository, base = found.rsplit("\n", 1)
     path = await ctx[FS].resolve(f"{repository}/dsh-worktrees/{name}")
-    await _check_places(ctx, parent, tree := Worktree(path, f"dsh/{name}", repository, base))
+    tree = Worktree(path, f"dsh/{name}", repository, base)
+    await _check_places(ctx, parent, tree)
     return tree
 
 
@@ -86,8 +87,9 @@ async def _git(ctx: Context, parent: Agent, *arguments: str, tree: Worktree | No
 async def _output(ctx: Context, argv: list[str], cwd: str, env: dict[str, str] | None = None) -> str:
     inherited = dict.fromkeys(name for name in ctx[SUBPROCESS].environment() if name.startswith("GIT_"))
     process = await ctx[SUBPROCESS].spawn(ctx, Command(argv, cwd, {**inherited, **(env or {})}, merge=True))
+    output = Kept(1_000_000)
     try:
-        await (output := Kept(1_000_000)).drain(process.stdout)
+        await output.drain(process.stdout)
         if (await process.wait()).code != 0:
             raise ToolError(f"a worktree needs a git repository with a commit. git said: {output.text[-500:]}")
     finally:

@@ -10,6 +10,9 @@ from dsh.core.session import EventType
 from dsh.core.tools import Call
 from dsh.world.subprocess import Size
 
+#: Ctrl+C, Ctrl+D, Ctrl+Z and Ctrl+\.
+INT, EOF, TSTP, QUIT = "\x03", "\x04", "\x1a", "\x1c"
+
 
 class Opened(Data):
     number: int

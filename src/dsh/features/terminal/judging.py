@@ -3,6 +3,7 @@
 import re
 
 from dsh.core.tools import Ask, Call, ToolError
+from dsh.features.terminal import EOF, INT, QUIT, TSTP
 from dsh.safety.rules import Rules, Script
 
 #: Bytes. A terminal that reads whole lines drops the rest of a longer one.
@@ -19,7 +20,7 @@ class Typed:
     async def review(self, rules: Rules, call: Call, keys: str, cwd: str, *, at_shell: bool) -> list[Ask]:
         if len(keys) > MAX_TEXT:
             raise ToolError(f"the text is longer than {MAX_TEXT:,} characters. Put it in a file.")
-        if keys in ("", "\x03", "\x04", "\x1a", "\x1c"):
+        if keys in ("", INT, EOF, TSTP, QUIT):
             return []
         text = self._unfinished + keys.replace("\r", "\n")
         if at_shell and any(len(line.encode()) > _LONGEST_LINE for line in text.split("\n")):
@@ -39,7 +40,7 @@ class Typed:
         return list({ask.reason: ask for ask in asks if ask}.values())
 
     def record(self, keys: str) -> None:
-        text = "" if keys in ("\x03", "\x1a", "\x1c") else self._unfinished + keys.replace("\r", "\n").strip("\x04")
+        text = "" if keys in (INT, TSTP, QUIT) else self._unfinished + keys.replace("\r", "\n").strip(EOF)
         self._unfinished = re.split(r"(?<!\\)\n", text)[-1][-MAX_TEXT:]
 
 

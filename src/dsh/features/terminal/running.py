@@ -13,7 +13,7 @@ from dsh.core.data import clean
 from dsh.core.session import SESSION_EVENT
 from dsh.core.tools import Ask, Call, ToolError
 from dsh.core.ui import TerminalCard, printable
-from dsh.features.terminal import TERMINAL_CHANGED, TERMINAL_OPENED, Opened
+from dsh.features.terminal import INT, TERMINAL_CHANGED, TERMINAL_OPENED, Opened
 from dsh.features.terminal.judging import Typed, as_one
 from dsh.features.terminal.screen import Backlog, Screen
 from dsh.safety.credentials import CREDENTIALS
@@ -119,7 +119,7 @@ class RunningTerminal:
         ctx, opened_with = self._ctx, self._policy
         asks = await self._typed.review(ctx[RULES], call, keys, self._cwd, at_shell=self._prompt is not None)
         # A yes covers one call, so what opening the terminal needed is needed again, except to interrupt.
-        if keys == "\x03":
+        if keys == INT:
             return
         confinement = self.agent.session.last(SHELL_CONFINEMENT)
         if confinement and confinement.backend == "none" and self._mode != "danger-full-access":

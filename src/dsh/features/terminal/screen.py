@@ -79,7 +79,9 @@ class Screen(pyte.Screen):
 
     def tail(self, lines: int) -> str:
         whole = _joined([*self._history, *self._visible()]).split("\n")
-        return "\n".join(whole[self._scrolled > SCROLLBACK :][-lines:])
+        if self._scrolled > SCROLLBACK:  # The first line may have lost its start, and with it half of a key.
+            del whole[0]
+        return "\n".join(whole[-lines:])
 
     def draw(self, data: str) -> None:
         self._drawing = True

@@ -6,12 +6,12 @@ from cordis import Context
 from dsh.core.agent import Agent
 from dsh.core.tools import TOOLS, Arguments, Call, Result, ToolError, tool
 from dsh.core.ui import CallView, TerminalCard
-from dsh.features.terminal import TERMINAL_OPENED, TERMINALS
+from dsh.features.terminal import EOF, INT, QUIT, TERMINAL_OPENED, TERMINALS, TSTP
 from dsh.safety.rules import RULES
 
 inject = [TOOLS, TERMINALS, RULES]
 
-_KEYS = {"INT": "\x03", "EOF": "\x04", "TSTP": "\x1a", "QUIT": "\x1c"}
+_KEYS = {"INT": INT, "EOF": EOF, "TSTP": TSTP, "QUIT": QUIT}
 _MAX_SECONDS = 3600
 
 
