@@ -28,6 +28,7 @@ async def test_a_server_in_the_sandbox_is_reachable_only_while_it_is_forwarded(b
     await app.call("bash", command=f"{serve} until : </dev/tcp/127.0.0.1/{port}; do sleep 0.05; done 2>/dev/null")
     with pytest.raises(OSError, match="refused"):
         await fetch(url)
+    assert "give a port" in (await app[COMMANDS].run(agent, "/forward 000000001234567")).text
 
     assert (await app[COMMANDS].run(agent, f"/forward {port}")).text == f"Port {port} is at {url}"
     assert await asyncio.gather(*(fetch(f"{url}/page") for _ in range(4))) == [page] * 4

@@ -30,12 +30,16 @@ class Forwards:
 
     async def command(self, agent: Agent, text: str) -> str:
         action, _, number = text.rpartition(" ")
-        if text and not (action in ("", "stop") and number.isdecimal() and 0 < int(number[:9]) < 65536):
+        is_port = number.isdecimal() and len(number) <= 5 and 0 < int(number) < 65536
+        if text and not (is_port and action in ("", "stop")):
             raise CordisError("give a port, as in /forward 3000, or /forward stop 3000.")
-        if action and (found := self._open.get((agent.id, int(number)))):
-            await found[1]()
-        elif text and not action and (agent.id, int(number)) not in self._open:
-            await self._start(agent, int(number))
+        if text:
+            found = self._open.get((agent.id, int(number)))
+            if found and action == "stop":
+                _, stop = found
+                await stop()
+            elif not found and not action:
+                await self._start(agent, int(number))
         lines = [f"Port {port} is at {url}" for (owner, port), (url, _) in self._open.items() if owner == agent.id]
         return "\n".join(lines) or "No port is forwarded."
 
@@ -47,16 +51,19 @@ class Forwards:
 
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             if len(relays) >= _MAX_CONNECTIONS:
-                return writer.close()
-            relays.add(relay := agent.ctx.spawn(self._relay(agent, port, reader, writer), "a forwarded connection"))
-            return relay.add_done_callback(relays.discard)
+                writer.close()
+                return
+            relay = agent.ctx.spawn(self._relay(agent, port, reader, writer), "a forwarded connection")
+            relays.add(relay)
+            relay.add_done_callback(relays.discard)
 
         async def stop() -> None:
             del self._open[agent.id, port]
             server.close()
-            await asyncio.gather(
-                *(relay for relay in relays if relay.cancelling() or relay.cancel()), return_exceptions=True
-            )
+            for relay in relays:
+                if not relay.cancelling():  # A second cancellation would cut its clean-up short.
+                    relay.cancel()
+            await asyncio.gather(*relays, return_exceptions=True)
 
         try:
             server = await asyncio.start_server(accept, "127.0.0.1", port)
