@@ -46,7 +46,9 @@ class LiveTab:
 
     @property
     def workspace(self) -> str:
-        return self.session.cwd if self.session else "" if self._session_id else self._folder
+        if self.session:
+            return self.session.cwd
+        return "" if self._session_id else self._folder
 
     @property
     def url(self) -> str:
@@ -198,9 +200,8 @@ class LiveTab:
 
 def _arguments(action: Callable[..., object], given: Json) -> Json:
     parameters, hints = list(inspect.signature(action).parameters.values())[1:], get_type_hints(action)
-    if missing := [
-        p.name for p in parameters if p.default is p.empty and p.name not in given and p.kind != p.VAR_KEYWORD
-    ]:
+    required = [each.name for each in parameters if each.default is each.empty and each.kind != each.VAR_KEYWORD]
+    if missing := [name for name in required if name not in given]:
         raise CordisError(f"{action.__name__} needs {', '.join(missing)}.")
     rest = given if parameters and parameters[-1].kind == inspect.Parameter.VAR_KEYWORD else {}
     named = [parameter.name for parameter in parameters if parameter.name in given]

@@ -92,10 +92,12 @@ class Composer:
         agent, mentions, skills = await tab.open(), self._ctx.get(MENTIONS), self._ctx.get(SKILLS)
         if word.startswith("@"):
             paths = await mentions.complete(agent, word[1:]) if mentions else []
-            return [(f"@{path}{'' if path.rstrip(chr(34)).endswith('/') else ' '}", path, "") for path in paths]
+            # No space follows a folder, so that the path can go on.
+            return [(f"@{path}" if path.endswith(("/", '/"')) else f"@{path} ", path, "") for path in paths]
         if skills and word == "/":
             await skills.refresh(agent)
-        commands, (name, space, argument) = self._commands.available(agent), word[1:].partition(" ")
+        commands = self._commands.available(agent)
+        name, space, argument = word[1:].partition(" ")
         if not space:
             fitting = sorted((each for each in commands if name in each), key=lambda each: not each.startswith(name))
             return [(f"/{each} ", f"/{each}", tab.t(commands[each].summary)) for each in fitting]

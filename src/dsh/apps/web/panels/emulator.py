@@ -83,9 +83,10 @@ class Emulator:
         async with self._lock:
             data = self._backlog.take()
             picture = self._render(data) if len(data) < 2000 else await asyncio.to_thread(self._render, data)
-            reply, is_replay, self._is_replay = "".join(self._replies), self._is_replay, False
+            reply = "" if self._is_replay else "".join(self._replies)  # Replayed output has had its answers.
+            self._is_replay = False
             self._replies.clear()
-            if reply and not is_replay:
+            if reply:
                 with suppress(ToolError):
                     await self._terminal.write(reply.encode())
             return picture
@@ -106,7 +107,8 @@ class Emulator:
         screen = self._screen
         x, y = screen.cursor.x, screen.cursor.y
         screen.set_margins()
-        for _ in range(excess := max(y + 1 - size.rows, 0)):
+        excess = max(y + 1 - size.rows, 0)
+        for _ in range(excess):
             screen.cursor.y = screen.lines - 1
             screen.index()
         for blank in range(size.rows, screen.lines):

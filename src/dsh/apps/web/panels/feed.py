@@ -80,7 +80,8 @@ class Feed:
             state["conversation/visited"], self._hit = at, int(at)
             later = islice(session.journal.read([STEP_START.name], self._hit), _STEPS_AFTER_A_HIT, None)
             self._end = next((event.seq for event in later), None)
-        back_to = int(start) if (start := state.pop(_START, "")).isdecimal() else self._hit
+        start = state.pop(_START, "")
+        back_to = int(start) if start.isdecimal() else self._hit
         if back_to is None:
             return window(session)
         return window(session, self._end, back_to=back_to, size=_MAX_RESTORED)

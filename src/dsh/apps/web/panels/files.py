@@ -65,7 +65,9 @@ async def _rows(files: Files, folder: str, opened: set[str]) -> list[Row]:
         rows.append((folder.count("/"), name, folder + name))
         if folder + name in opened:
             rows += await _rows(files, folder + name, opened)
-    return rows + [(folder.count("/"), "", folder)] * (len(names) > _MAX_NAMES)
+    if len(names) > _MAX_NAMES:
+        rows.append((folder.count("/"), "", folder))
+    return rows
 
 
 def _coloured(text: str, path: str) -> list[str]:

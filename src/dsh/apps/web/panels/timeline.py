@@ -33,13 +33,13 @@ class Timeline:
     def apply(self, event: Event) -> None:
         if mark := STEP_START.match(event):
             self.steps.append(StepFigures(event.seq, mark.turn, mark.step, event.time))
-        elif not self.steps:
             return
-        elif not (said := ASSISTANT_MESSAGE.match(event)):
-            step = self.steps[-1]
+        if not self.steps:
+            return
+        step, said = self.steps[-1], ASSISTANT_MESSAGE.match(event)
+        if event.type == STEP_END.name:
             step.tool_ms = event.time - step.began - step.model_ms if step.tools else 0
-        elif not said.replaces:
-            step = self.steps[-1]
+        elif said and not said.replaces:
             step.model_ms, step.usage = event.time - step.began, said.usage or Usage()
             step.tools = [call.name for call in said.message.calls]
 
@@ -50,7 +50,8 @@ async def matching(session: Session, text: str, before: int, limit: int) -> list
     for number, event in enumerate(backwards(session, before), 1):
         if event.type != ASSISTANT_CHUNK.name or ASSISTANT_CHUNK.name in words:
             line = f"{event.type} {bytes(event.data).decode().lower()}" if words else ""
-            found += [event] if all(word in line for word in words) else []
+            if all(word in line for word in words):
+                found.append(event)
         if len(found) == limit:
             break
         if number % _SLICE == 0:

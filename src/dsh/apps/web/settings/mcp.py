@@ -25,12 +25,14 @@ def apply(ctx: Context) -> None:
         if not all(key.strip() and found for key, found, _ in pairs):
             raise CordisError(tab.t("Write one NAME=value a line for a command, or one Header: value for a URL."))
         values = {key.strip(): value.strip() for key, _, value in pairs}
+        if is_url:
+            await mcp.save(name.strip(), ServerConfig("http", url=target, headers=values))
+            return
         try:
             command, *args = shlex.split(target)
         except ValueError:
             raise CordisError(tab.t("Give a URL, or a command whose quotes are closed.")) from None
-        http, stdio = ServerConfig("http", url=target, headers=values), ServerConfig(None, command, args, {**values})
-        await mcp.save(name.strip(), http if is_url else stdio)
+        await mcp.save(name.strip(), ServerConfig(None, command, args, {**values}))
 
     async def remove(tab: Tab, name: str) -> None:
         await mcp.save(name, None)

@@ -40,7 +40,8 @@ def apply(ctx: Context) -> None:
         return " ".join((await plugins.configure(row, config)).warnings) or tab.t("Saved, and in effect.")
 
     async def add(tab: Tab, source: str) -> str:
-        _warn(tab, changed := await plugins.add(source.strip()))
+        changed = await plugins.add(source.strip())
+        _warn(tab, changed)
         return tab.t("Added {rows}.", rows=", ".join(changed.rows))
 
     async def remove(tab: Tab, row: str) -> None:
