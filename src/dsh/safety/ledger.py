@@ -15,12 +15,19 @@ T = TypeVar("T")
 
 
 class Ledger(Generic[T]):
-    """Maps names to a `shape`. Its methods raise `CordisError`: a file that cannot be read never counts as empty."""
+    """Maps names to a `shape`. Its methods raise `error`: a file that cannot be read never counts as empty."""
 
-    def __init__(self, path: Path, shape: type[dict[str, T]], remedy: str = "Mend it, or delete it.") -> None:
+    def __init__(
+        self,
+        path: Path,
+        shape: type[dict[str, T]],
+        remedy: str = "Mend it, or delete it.",
+        error: type[CordisError] = CordisError,
+    ) -> None:
         self._path = path
         self._look = Stamp(path)
         self._remedy = remedy
+        self._error = error
         self._shape = shape
         self._stamp: tuple[int, ...] = ()
         self._value: dict[str, T] = {}
@@ -28,29 +35,29 @@ class Ledger(Generic[T]):
     def read(self) -> dict[str, T]:
         """The same object until the file changes."""
         if (stamp := self._look()) != self._stamp:
-            self._value, self._stamp = self._load(), stamp
+            self._value, self._stamp = self.load(), stamp
         return self._value
 
-    async def update(self, change: Callable[[dict[str, T]], object]) -> None:
-        """Change it in place, under a lock, whole or not at all."""
-
-        def save() -> None:
-            from filelock import FileLock
-
-            with FileLock(self._path.with_name(f".{self._path.name}.lock")):
-                value = self._load()
-                change(value)
-                write_whole(self._path, [msgspec.json.format(msgspec.json.encode(value)), b"\n"])
-
-        try:
-            await asyncio.to_thread(save)
-        except OSError as error:
-            raise CordisError(f"{self._path} cannot be written: {error.strerror}.") from None
-
-    def _load(self) -> dict[str, T]:
+    def load(self) -> dict[str, T]:
+        """Read it afresh. Any thread may."""
         try:
             return msgspec.json.decode(self._path.read_text("utf-8-sig").strip() or "{}", type=self._shape)
         except FileNotFoundError:
             return {}
         except (OSError, ValueError, msgspec.DecodeError) as error:
-            raise CordisError(f"{self._path} cannot be read: {error}. {self._remedy}") from None
+            raise self._error(f"{self._path} cannot be read: {error}. {self._remedy}") from None
+
+    async def update(self, change: Callable[[dict[str, T]], object]) -> None:
+        await asyncio.to_thread(self.update_blocking, change)
+
+    def update_blocking(self, change: Callable[[dict[str, T]], object]) -> None:
+        """Change it in place, under a lock, whole or not at all."""
+        from filelock import FileLock
+
+        try:
+            with FileLock(self._path.with_name(f".{self._path.name}.lock")):
+                value = self.load()
+                change(value)
+                write_whole(self._path, [msgspec.json.format(msgspec.json.encode(value)), b"\n"])
+        except OSError as error:
+            raise self._error(f"{self._path} cannot be written: {error.strerror}.") from None

@@ -90,9 +90,8 @@ def _call(item: fold.CallItem) -> Block:
     card, content = (item.result.card, item.result.message.content) if item.result else (None, [])
     part = Part(card.diff, is_diff=True) if isinstance(card, DiffCard) else Part(item.output)
     images = [block for block in content if isinstance(block, Image)]
-    return Block(
-        "call", item.view.subject, item.call.name, item.failed, parts=[part] if part.text else [], images=images
-    )
+    parts = [part] if part.text else []
+    return Block("call", item.view.subject, item.call.name, item.failed, parts=parts, images=images)
 
 
 def _markdown(blocks: list[Block]) -> Iterator[str]:
