@@ -57,6 +57,10 @@ class Reject(msgspec.Struct, frozen=True):
     keep_input: bool = False
 
 
+#: What a listener of `PRE_STEP` gives.
+Entering = list[UserMessage] | Reject
+
+
 class Failure(msgspec.Struct, frozen=True):
     """A failed request. `earlier` holds the errors of this step's previous attempts."""
 
@@ -71,7 +75,7 @@ AGENT_CREATED: Serial[Agent, None] = Serial("agent/created")
 #: An agent began running, or became idle.
 AGENT_STATUS: Emit[Agent] = Emit("agent/status")
 #: Gives the messages that enter the history with a step, or rejects the step.
-PRE_STEP: Waterfall[Proposal, list[UserMessage] | Reject] = Waterfall("agent/pre-step")
+PRE_STEP: Waterfall[Proposal, Entering] = Waterfall("agent/pre-step")
 #: Gives the model for one attempt at a step's request.
 AGENT_REQUEST: Waterfall[Step, ModelChoice] = Waterfall("agent/request")
 #: Return True, after any wait or repair, to try the request again.

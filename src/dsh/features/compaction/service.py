@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from cordis import Context, CordisError, Next
-from dsh.core.agent import PRE_STEP, REQUEST_ERROR, Agent, Failure, Proposal, Reject, Step, Turn, model_of
+from dsh.core.agent import PRE_STEP, REQUEST_ERROR, Agent, Entering, Failure, Proposal, Reject, Step, Turn, model_of
 from dsh.core.commands import COMMANDS, Command, Output
-from dsh.core.llm import LLM, Header, UserMessage
+from dsh.core.llm import LLM, Header
 from dsh.core.prompt import PROMPT
 from dsh.core.session.events import REQUEST_HEADER
 from dsh.core.tools import TOOLS
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 inject = [LLM, COMMANDS, PROMPT, TOOLS]
 
 _MAX_OVERFLOWS = 4
-
-Entering = list[UserMessage] | Reject
 
 
 class CompactionService:

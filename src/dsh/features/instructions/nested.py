@@ -6,9 +6,8 @@ from posixpath import dirname, relpath
 import msgspec
 
 from cordis import Context, Next, Options
-from dsh.core.agent import PRE_STEP, Agent, Proposal, Reject
+from dsh.core.agent import PRE_STEP, Agent, Entering, Proposal
 from dsh.core.data import Data
-from dsh.core.llm import UserMessage
 from dsh.core.prompt import PROMPT
 from dsh.core.session import EventType
 from dsh.features.instructions.sources import NAMES, in_folder
@@ -85,7 +84,7 @@ def apply(ctx: Context, config: Config) -> None:
         trail.checked |= reached
         trail.touched.clear()
 
-    async def before_step(proposal: Proposal, next: Next[list[UserMessage] | Reject]) -> list[UserMessage] | Reject:
+    async def before_step(proposal: Proposal, next: Next[Entering]) -> Entering:
         agent, again = proposal.step.agent, []
         trail = trail_of(agent)
         if proposal.step.number == 1:

@@ -1,14 +1,12 @@
 """Adds what a prompt mentions to the step that the prompt enters with."""
 
 from cordis import Context, Next, Service
-from dsh.core.agent import PRE_STEP, Agent, Proposal, Reject
-from dsh.core.llm import HUMAN, UserMessage, text_of
+from dsh.core.agent import PRE_STEP, Agent, Entering, Proposal, Reject
+from dsh.core.llm import HUMAN, text_of
 from dsh.core.tools import TOOLS
 from dsh.features.mentions import MENTIONS
 from dsh.safety.sandbox import SANDBOX
 from dsh.world.fs import FS
-
-Entering = list[UserMessage] | Reject
 
 
 class MentionService(Service):

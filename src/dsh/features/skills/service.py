@@ -6,7 +6,7 @@ from functools import partial
 import msgspec
 
 from cordis import Context, Effect, Next, Options, Service, did_you_mean
-from dsh.core.agent import AGENT_CREATED, PRE_STEP, Agent, Proposal, Reject
+from dsh.core.agent import AGENT_CREATED, PRE_STEP, Agent, Entering, Proposal, Reject
 from dsh.core.commands import COMMANDS, Command
 from dsh.core.llm import HUMAN, Text, UserMessage, text_of
 from dsh.core.prompt import PROMPT
@@ -20,8 +20,6 @@ from dsh.world.fs.access import Files
 from dsh.world.fs.project import look_for, workspace_of
 
 _FOLDERS = (".dsh/skills", ".agents/skills", ".claude/skills", ".codex/skills", ".claude/commands")
-
-Entering = list[UserMessage] | Reject
 
 
 class Config(Options):

@@ -1,8 +1,7 @@
 """Starts no step while keys are not masked. It injects nothing, so that it outlasts whatever took masking down."""
 
 from cordis import Context, Next
-from dsh.core.agent import PRE_STEP, Proposal, Reject
-from dsh.core.llm import UserMessage
+from dsh.core.agent import PRE_STEP, Entering, Proposal, Reject
 from dsh.safety.credentials import MASKING
 
 _PROBLEM = (
@@ -12,7 +11,7 @@ _PROBLEM = (
 
 
 def apply(ctx: Context) -> None:
-    async def before_step(proposal: Proposal, next: Next[list[UserMessage] | Reject]) -> list[UserMessage] | Reject:
+    async def before_step(proposal: Proposal, next: Next[Entering]) -> Entering:
         entering = await next()  # First, since a listener may be waiting for a reload that brings masking back.
         if isinstance(entering, Reject) or ctx.get(MASKING):
             return entering

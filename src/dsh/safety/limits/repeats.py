@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from cordis import Context, Next, Options
-from dsh.core.agent import PRE_STEP, REQUEST_ERROR, Failure, Proposal, Reject
+from dsh.core.agent import PRE_STEP, REQUEST_ERROR, Entering, Failure, Proposal, Reject
 from dsh.core.llm import (
     HUMAN,
     LLM_STREAM,
@@ -32,8 +32,6 @@ _SAME_CALLS = (
     "blocks you. If you are waiting for something, wait longer in one call. If you keep repeating, you are stopped."
 )
 _SAME_WORDS = "Your reply repeated one phrase without end, and was discarded. Answer again without repeating yourself."
-
-Entering = list[UserMessage] | Reject
 
 
 class Config(Options):

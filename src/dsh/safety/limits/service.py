@@ -6,8 +6,8 @@ import time
 import msgspec
 
 from cordis import Context, Next
-from dsh.core.agent import AGENT_STATUS, AGENTS, PRE_STEP, Agent, Proposal, Reject
-from dsh.core.llm import HUMAN, ModelChoice, UserMessage
+from dsh.core.agent import AGENT_STATUS, AGENTS, PRE_STEP, Agent, Entering, Proposal, Reject
+from dsh.core.llm import HUMAN, ModelChoice
 from dsh.core.settings import SETTINGS, Setting
 from dsh.core.ui import counted
 from dsh.features.usage import USAGE, Spend, dollars
@@ -17,8 +17,6 @@ inject = [AGENTS, SETTINGS]
 
 SETTING = Setting("limits", Budget, Budget())
 DEFAULT = Budget(steps=1000, seconds=0, cost=0)
-
-Entering = list[UserMessage] | Reject
 
 
 class _Run:

@@ -4,8 +4,7 @@ import asyncio
 import os
 
 from cordis import Context, CordisError, Next
-from dsh.core.agent import AGENT_CREATED, AGENTS, PRE_STEP, Agent, Proposal, Reject
-from dsh.core.llm import UserMessage
+from dsh.core.agent import AGENT_CREATED, AGENTS, PRE_STEP, Agent, Entering, Proposal
 from dsh.launch import HOST
 from dsh.safety.trust import TRUST, TRUST_CHANGED, Content
 
@@ -49,7 +48,7 @@ def apply(ctx: Context) -> None:
         if may_ask:
             mounted.tell()
 
-    async def before_step(proposal: Proposal, next: Next[list[UserMessage] | Reject]) -> list[UserMessage] | Reject:
+    async def before_step(proposal: Proposal, next: Next[Entering]) -> Entering:
         if proposal.step.number == 1:
             await update(proposal.step.agent, may_ask=True)
         return await next()
