@@ -61,11 +61,11 @@ class ApprovalService(Service):
         if rules := self.ctx.get(RULES):
             rules.check_grants(agent, [rule for ask in asks for rule in ask.rules])
         async with agent.cache.setdefault(APPROVAL.name, asyncio.Lock()):
-            answered = agent.cache.get(_ANSWERED)
-            given = answered[1] if answered and answered[0] is call else []
+            answered_call, answered = agent.cache.get(_ANSWERED, (None, []))
+            unanswered = [ask for ask in asks if answered_call is not call or ask.reason not in answered]
             granted = self.granted(agent)
             log_allowed(call, (rule for ask in asks for rule in ask.rules if rule in granted))
-            if not (question := _question(call, [ask for ask in asks if ask.reason not in given], granted)):
+            if not (question := _question(call, unanswered, granted)):
                 return
             answer = await self._ask(agent, question)
             if answer.outcome == "allowed-once" and answer.remember and rules:
@@ -74,15 +74,10 @@ class ApprovalService(Service):
                         await rules.add(agent, Entry("allow", rule, answer.remember))
                 except CordisError as error:
                     agent.session.notice(f"Your answer holds for this call, but could not be remembered: {error}")
-        if answer.outcome == "allowed-once":
-            agent.cache[_ANSWERED] = call, [ask.reason for ask in asks if ask.rules == ["danger-full-access"]]
-            await agent.session.sync()
-            return
-        refusal = _REFUSALS["never" if self.policy(agent) == "never" else answer.outcome]
-        advice = f"They said: {answer.reason}" if answer.reason else "Do not try another way to do the same thing."
-        if answer.outcome == "unavailable" or self.policy(agent) == "never":
-            advice = f"The question was: {question.reason} Try no other way to do it, unless the question names one."
-        raise ToolError(f"{refusal} {advice}", "DENIED")
+        if answer.outcome != "allowed-once":
+            raise _refusal(question, answer, self.policy(agent))
+        agent.cache[_ANSWERED] = call, [ask.reason for ask in asks if ask.rules == ["danger-full-access"]]
+        await agent.session.sync()
 
     async def _ask(self, agent: Agent, question: Question) -> Answer:
         agent.session.append(APPROVAL_ASKED, question)
@@ -104,6 +99,17 @@ class ApprovalService(Service):
         finally:
             agent.session.append(APPROVAL_DECIDED, Decided(question.id, answer, answerers[-1].name))
         return answer
+
+
+def _refusal(question: Question, answer: Answer, policy: Policy) -> ToolError:
+    cause = "never" if policy == "never" else answer.outcome
+    if cause in ("never", "unavailable"):
+        advice = f"The question was: {question.reason} Try no other way to do it, unless the question names one."
+    elif answer.reason:
+        advice = f"They said: {answer.reason}"
+    else:
+        advice = "Do not try another way to do the same thing."
+    return ToolError(f"{_REFUSALS[cause]} {advice}", "DENIED")
 
 
 def _question(call: Call, asks: Iterable[Ask], granted: Collection[str]) -> Question | None:
