@@ -1,4 +1,4 @@
-"""Ways to confine a command. Each module has `create(ctx, owner)`, which gives a `Backend` for one session."""
+"""Ways to confine a command. Each backend's module has `create(ctx, owner)`, which gives one for a session."""
 
 from collections.abc import Awaitable, Callable
 from posixpath import dirname
@@ -42,10 +42,12 @@ def first_line(output: bytes) -> str:
     return output.decode(errors="replace").strip().partition("\n")[0] or "it failed without a message"
 
 
-def holders(policy: Policy, closed: list[str]) -> set[str]:
+def folders_above(policy: Policy, closed: list[str]) -> set[str]:
     """The writable folders above `closed` paths. Renaming one would carry a path away from its protection."""
     found = set()
     for path in closed:
-        while inside(path := dirname(path), policy.writable) and path not in policy.writable:
-            found.add(path)
+        folder = dirname(path)
+        while inside(folder, policy.writable) and folder not in policy.writable:
+            found.add(folder)
+            folder = dirname(folder)
     return found

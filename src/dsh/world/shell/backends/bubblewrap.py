@@ -11,7 +11,6 @@ into a command in another view. All goes through `fs` and `subprocess`, so it wo
 
 import asyncio
 import re
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 import msgspec
@@ -21,17 +20,14 @@ from cordis import Context
 from dsh.safety.sandbox import Policy, inside
 from dsh.safety.sandbox.look import Look
 from dsh.world.fs import FS
-from dsh.world.shell.backends import Backend, Confined, UnavailableError, first_line, holders
+from dsh.world.shell.backends import Backend, Confined, UnavailableError, first_line
+from dsh.world.shell.backends.mounts import EMPTY, PROC, mount_arguments
 from dsh.world.shell.commands import stop_gently
 from dsh.world.subprocess import SUBPROCESS, Command, Exit, Process
 
-_PROC, _EMPTY = "/dev/.proc", "/dev/.empty"
 _READY = b"\nready\n"
 #: These would load code into the programs that run before the sandbox is entered.
 _LOADER_VARIABLES = ("LD_", "GCONV_PATH")
-#: Where services listen, among them container engines, which run anything for whoever reaches them.
-_SOCKETS = "/run /var/tmp /var/lib/incus /var/lib/lxd /var/snap/lxd/common /mnt/wsl /mnt/wslg"
-_SOCKETS_IN_HOME = ".docker/desktop .docker/run .colima .lima"
 #: Seconds.
 _PATIENCE = 10
 _CAP_SYS_ADMIN = 1 << 21
@@ -93,7 +89,7 @@ class Bubblewrap:
         arguments = [
             *(await self._program("nsenter", policy), "--preserve-credentials", f"--target={keeper.pid}", "-U", "-m"),
             *(await self._program("bwrap", policy), "--unshare-user", "--uid", self._uid, "--gid", self._gid),
-            *await _mount_arguments(policy, look, self._subprocess.environment()),
+            *await mount_arguments(policy, look, self._subprocess.environment()),
             *("--chdir", policy.workspace),
         ]
         key = policy.mode, policy.network
@@ -107,9 +103,9 @@ class Bubblewrap:
     async def _start_keeper(self, policy: Policy) -> _Holder:
         arguments = [await self._program("bwrap", policy), "--unshare-user", "--uid", "0", "--gid", "0"]
         arguments += ["--unshare-net", "--unshare-pid", "--unshare-ipc", "--as-pid-1"]
-        arguments += ["--dev-bind", "/", "/", "--dev", "/dev", "--proc", _PROC]
+        arguments += ["--dev-bind", "/", "/", "--dev", "/dev", "--proc", PROC]
         # No command can signal the first process of its namespace. Ignoring CHLD makes it reap orphans.
-        keeper = await self._hold(policy, arguments, f"trap '' CHLD; : >{_EMPTY};")
+        keeper = await self._hold(policy, arguments, f"trap '' CHLD; : >{EMPTY};")
         maps = [await self._fs.read(f"/proc/{keeper.pid}/{name}", 0, 4096) for name in ("uid_map", "gid_map")]
         self._uid, self._gid = (mapping.split()[1].decode() for mapping in maps)
         status = await self._fs.read(await self._fs.resolve("/proc/self/status"), 0, 1 << 16)
@@ -159,54 +155,6 @@ class Bubblewrap:
             else:
                 raise UnavailableError(f"{name} is not installed")
         return self._programs[name]
-
-
-async def _mount_arguments(policy: Policy, look: Look, environment: Mapping[str, str]) -> list[str]:
-    """Only paths that exist get a mount, since mounting over another would create it."""
-    mounts: dict[str, tuple[str, ...]] = {"/": ("--ro-bind", "/"), "/dev": ("--dev-bind", "/dev")}
-    # Later views mount the empty file too, so no command may put a link in its place.
-    mounts |= {"/proc": ("--bind", _PROC), _EMPTY: ("--ro-bind", _EMPTY)}
-    if not policy.network:
-        folders = [*_SOCKETS.split(), environment.get("XDG_RUNTIME_DIR", "/run")]
-        folders += [f"{policy.user_home}/{name}" for name in _SOCKETS_IN_HOME.split()]
-        for path, kind in (await look.existing(folders)).items():
-            if kind == "directory" and not inside(path, [*mounts.keys() - {"/"}, *policy.writable]):
-                mounts[path] = ("--tmpfs",)
-        for path in environment.get("PATH", "").split(":"):
-            if path.startswith("/run/"):
-                mounts[path] = ("--ro-bind-try", path)
-    if policy.private_tmp:
-        mounts["/tmp"] = ("--bind", policy.temp)
-        mounts |= {path: ("--ro-bind-try", path) for path in policy.host_tmp}
-    for path in policy.writable:
-        if not policy.hides(path) and await look.kind_alone(path) in ("directory", "file"):
-            mounts[path] = ("--bind", path)
-    if not inside(policy.workspace, policy.writable):
-        mounts[policy.workspace] = ("--ro-bind", policy.workspace)
-
-    def shows_host(path: str) -> bool:
-        nearest = max((root for root in mounts if inside(path, [root])), key=len)
-        return mounts[nearest][1:] == (nearest,)
-
-    protected = [path for path, kind in (await look.existing(policy.protected)).items() if kind != "link"]
-    secrets = await look.existing(path for path in policy.hidden if path != "/proc")
-    secrets = {path: kind for path, kind in secrets.items() if kind != "link" and shows_host(path)}
-    anchors = [path for path in policy.anchors if await look.kind_alone(path) == "directory"]
-    # A mount point cannot be renamed or removed.
-    pinned = holders(policy, [*protected, *secrets, *anchors]).union(anchors)
-    mounts |= {path: ("--bind", path) for path in pinned if not inside(path, [*protected, *secrets])}
-    mounts |= {path: ("--ro-bind", path) for path in protected if not inside(path, secrets)}
-    mounts |= {path: ("--tmpfs",) if kind == "directory" else ("--ro-bind", _EMPTY) for path, kind in secrets.items()}
-    mounts |= {path: ("--ro-bind-try", path) for path in policy.sockets}
-    return list(_in_order(mounts))
-
-
-def _in_order(mounts: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
-    for path in sorted(mounts):
-        yield from (*mounts[path], path)
-    for path, mount in mounts.items():
-        if mount == ("--tmpfs",):
-            yield from ("--remount-ro", path)
 
 
 def create(ctx: Context, owner: Context) -> Backend:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from cordis import Context
 from dsh.safety.sandbox import Policy
 from dsh.safety.sandbox.look import Look
-from dsh.world.shell.backends import Backend, Confined, UnavailableError, holders
+from dsh.world.shell.backends import Backend, Confined, UnavailableError, folders_above
 from dsh.world.subprocess import Command
 
 _PROGRAM = "/usr/bin/sandbox-exec"
@@ -44,7 +44,11 @@ class Seatbelt:
         anchors = list(await look.existing(policy.anchors))
         rule("allow file-write* network-bind network-outbound", "subpath", policy.writable)
         rule("deny file-write*", "subpath", protected)
-        rule("deny file-write-unlink", "literal", [*anchors, *sorted(holders(policy, [*protected, *policy.hidden]))])
+        rule(
+            "deny file-write-unlink",
+            "literal",
+            [*anchors, *sorted(folders_above(policy, [*protected, *policy.hidden]))],
+        )
         rule("deny file-read* file-write* network-outbound", "subpath", policy.hidden)
         rule("allow file-read* network-outbound", "literal", policy.sockets)
         parameters = [f"-DP{number}={path}" for number, path in enumerate(paths)]
