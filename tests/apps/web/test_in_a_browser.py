@@ -620,6 +620,12 @@ def test_settings(visit, home, model, workspace):
     page.shows(re.compile("no-such-program.*Failed", re.DOTALL), "#server-absent")
     page.press("Remove")
     page.shows("No servers yet", "#servers")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        page.get_by_label("Name").fill("quoted")
+        page.get_by_label("Command or URL").fill(f"http://127.0.0.1:{closed.getsockname()[1]}/it's")
+        page.press("Add")
+        page.shows("Failed", "#server-quoted")
     page.press("Skills")
     page.shows("Sort the imports.", ".page")
     page.press("Permissions")
