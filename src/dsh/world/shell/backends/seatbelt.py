@@ -42,13 +42,10 @@ class Seatbelt:
 
         protected = list(await look.existing(policy.protected))
         anchors = list(await look.existing(policy.anchors))
+        above = sorted(folders_above(policy, [*protected, *policy.hidden]))
         rule("allow file-write* network-bind network-outbound", "subpath", policy.writable)
         rule("deny file-write*", "subpath", protected)
-        rule(
-            "deny file-write-unlink",
-            "literal",
-            [*anchors, *sorted(folders_above(policy, [*protected, *policy.hidden]))],
-        )
+        rule("deny file-write-unlink", "literal", [*anchors, *above])
         rule("deny file-read* file-write* network-outbound", "subpath", policy.hidden)
         rule("allow file-read* network-outbound", "literal", policy.sockets)
         parameters = [f"-DP{number}={path}" for number, path in enumerate(paths)]
