@@ -13,6 +13,7 @@ from cordis.loader import LOADER
 from dsh.core.commands import COMMANDS
 from dsh.features.library import LIBRARY
 from dsh.safety.approval import Answer
+from dsh.safety.credentials import masking
 from dsh.testing import Step
 from dsh.testing.fixtures import require
 
@@ -234,3 +235,12 @@ async def test_nothing_goes_to_the_model_while_masking_is_down(boot, scene, mode
     assert not run.requests
     assert len(run.agent.inbox.waiting()) == 1
     scene.check(model)
+
+
+async def test_a_prompt_that_waited_for_masking_is_masked(boot, scene):
+    dsh = await boot()
+    await dsh[LOADER].mounts["secret-masking"].fiber.dispose()
+    await dsh.run(DONE, prompt=f"Deploy with {KEY}.")
+    await dsh.ctx.plugin(masking)
+    run = await dsh.run(DONE)
+    assert b"Deploy with [masked secret: MY_TOKEN]" in run.requests[0].raw
