@@ -5,8 +5,8 @@ from dsh.core.agent import PRE_STEP, Entering, Proposal, Reject
 from dsh.safety.credentials import MASKING
 
 _PROBLEM = (
-    "Nothing is sent to the model while the row `secret-masking` is not running, as keys could go with it. "
-    "Mend that row or restart dsh, and then send another message."
+    "Nothing is sent to the model while no running plugin masks keys. "
+    "Enable or mend the row `secret-masking`, and then send another message."
 )
 
 
@@ -15,6 +15,6 @@ def apply(ctx: Context) -> None:
         entering = await next()  # First, since a listener may be waiting for a reload that brings masking back.
         if isinstance(entering, Reject) or ctx.get(MASKING):
             return entering
-        return Reject(_PROBLEM, keep_input=True)
+        return Reject(_PROBLEM, "setup", keep_input=True)
 
     ctx.on(PRE_STEP, before_step, priority=1000)
