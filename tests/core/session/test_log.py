@@ -228,6 +228,18 @@ async def test_a_session_has_one_writer_and_others_read_or_fork(app, session, cl
     assert (texts(reader), forked.stdout, session.journal.path.read_bytes()) == (["mine"], "In the copy.\n", before)
 
 
+async def test_a_reader_keeps_to_the_log_as_it_was_and_outlasts_the_writer(app, session):
+    say(session, "first")
+    reader = app[SESSIONS].read(session.id)
+    say(session, "second")
+    session.append(ANYTHING, {})
+    app[SESSIONS].close(app[SESSIONS].read(session.id))
+    say(session, "third")
+    app[SESSIONS].close(session)
+    assert (texts(reader), reader.last_seq(ANYTHING)) == (["first"], -1)
+    assert texts(app[SESSIONS].read(session.id)) == ["first", "second", "third"]
+
+
 async def test_a_fork_copies_a_prefix_closes_a_cut_turn_and_diverges(app, workspace):
     (workspace / "a").write_text("a\n")
     parent = (await app.run(Step(calls=[("read", {"file_path": "a"})]), Step(text="Done."))).agent.session

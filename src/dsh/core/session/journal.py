@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -133,6 +134,20 @@ class FileJournal:
 
     def digests(self) -> list[str]:
         return [path.name for path in self._attachments.glob("[0-9a-f]*")]
+
+    def reader(self) -> "FileJournal":
+        """The log as it stands, without the cost of indexing it again. Any thread may call this."""
+        reader = copy(self)
+        reader.repairs, reader._lock, reader._offsets = [], None, self._offsets[:]
+        # An event that is being appended meanwhile may be in the second index and not in the first.
+        seqs = {name: seqs[: bisect_left(seqs, len(reader))] for name, seqs in self._seqs.copy().items()}
+        reader._seqs = defaultdict(None, {name: each for name, each in seqs.items() if each})
+        reader._file = self.path.open("rb", buffering=0)
+        return reader
+
+    @property
+    def is_open(self) -> bool:
+        return not self._file.closed
 
     def close(self) -> None:
         self._file.close()

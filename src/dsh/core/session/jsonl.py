@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from cordis import Context, did_you_mean
 from dsh.core.session import STORE, Event, SessionError, SessionHeader, Stored
@@ -26,6 +27,7 @@ class JsonlStore:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._writers = WeakValueDictionary[str, FileJournal]()
 
     def create(self, header: SessionHeader, seed: Iterable[Event] = ()) -> FileJournal:
         path = self._path(header.id, 0)
@@ -35,7 +37,8 @@ class JsonlStore:
                 if self.exists(header.id):
                     raise SessionError(f"a session '{header.id}' exists already.")
                 write_log(path, header, seed)
-                return FileJournal(path, lock)
+                journal = self._writers[header.id] = FileJournal(path, lock)
+                return journal
             except BaseException:
                 lock.release()
                 raise
@@ -44,10 +47,12 @@ class JsonlStore:
         path = self._current(session_id)
         with storage_errors(path):
             if not write:
-                return FileJournal(path, None)
+                writer = self._writers.get(session_id)
+                return writer.reader() if writer is not None and writer.is_open else FileJournal(path, None)
             lock = self._lock(session_id)
             try:
-                return FileJournal(self._current(session_id), lock)
+                journal = self._writers[session_id] = FileJournal(self._current(session_id), lock)
+                return journal
             except BaseException:
                 lock.release()
                 raise
