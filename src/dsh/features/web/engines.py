@@ -1,6 +1,5 @@
 """The search engines that come with dsh."""
 
-import html
 from collections.abc import Iterable
 
 from dsh.core.data import Json
@@ -21,6 +20,8 @@ def _hits(results: Iterable[Json], *text_fields: str, date: str) -> list[Hit]:
 
 
 def _read_brave(reply: Json) -> list[Hit]:
+    import html
+
     hits = _hits((reply.get("web") or {}).get("results", []), "description", date="page_age")
     return [Hit(hit.url, html.unescape(hit.title), html.unescape(hit.text), hit.date) for hit in hits]
 
