@@ -22,8 +22,9 @@ def mentions(rig: Rig, files: int):
 
 @case("The same, resuming {} steps", 1000, target=1000)
 def resume(rig: Rig, steps: int):
-    while True:
-        yield Turn(session=logs.write(rig, steps, result_lines=2), proof=f"old{steps}", timed="start")
+    session = logs.write(rig, steps, result_lines=2)
+    rig.run("usage")  # Its cost is in the ledger, as that of a session that had really run would be.
+    return repeat(Turn(session=session, proof=f"old{steps}", timed="start"))
 
 
 @case("A step, in a turn of {} reads", 40, remote=True)
@@ -62,5 +63,4 @@ def todos(rig: Rig, items: int):
 
 @case("`/context`, after {} steps", 300)
 def context(rig: Rig, steps: int):
-    while True:
-        yield Slash("/context", logs.write(rig, steps), "Tool results")
+    return repeat(Slash("/context", logs.write(rig, steps), "Tool results"))

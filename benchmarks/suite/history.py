@@ -10,19 +10,19 @@ from suite.rig import Rig, Shell, Slash, Turn, call, case
 _START_UP = ["sessions", "--help"]
 
 
-@case("The first checkpoint of {} files", 5000)
+@case("A `write` that waits for the first checkpoint of {} files", 5000)
 def first_checkpoint(rig: Rig, files: int):
     corpus.tree(rig.workspace, files)
     for number in count():
         shutil.rmtree(rig.home / "checkpoints", ignore_errors=True)
-        yield Turn([call("write", file_path=f"new{number}.txt", content="new")], "Created")
+        yield Turn([call("write", file_path=f"new{number}.txt", content="new")], "Created", timed="step")
 
 
-@case("A later one", 5000, target=300)
+@case("The same, for a later checkpoint", 5000, target=300)
 def checkpoint(rig: Rig, files: int):
     corpus.tree(rig.workspace, files)
     for number in count():
-        yield Turn([call("write", file_path=f"new{number}.txt", content="new")], "Created", per=2)
+        yield Turn([call("write", file_path=f"new{number}.txt", content="new")], "Created", timed="step")
 
 
 def _changing(rig: Rig, files: int):
@@ -64,7 +64,7 @@ def search(rig: Rig, sessions: int):
     return repeat(Shell(["sessions", "search", "exception", "object"], "xception", _START_UP))
 
 
-@case("The same, with no index yet", 1000)
+@case("The same search, with no index yet", 1000)
 def first_search(rig: Rig, sessions: int):
     _fill(rig, sessions)
     while True:

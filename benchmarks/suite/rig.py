@@ -56,7 +56,8 @@ class Turn(msgspec.Struct):
     words: str = ""
     session: str | None = None
     #: "start" is from the launch to the first request, and "turn" from there until the user has the last word.
-    timed: Literal["start", "turn"] = "turn"
+    #: "step" is from the first reply to the second request.
+    timed: Literal["start", "turn", "step"] = "turn"
     #: The time is divided by this.
     per: int = 1
 

@@ -36,6 +36,8 @@ async def _turn(rig: Rig, interface: Interface, job: Turn, launched: float) -> f
     assert job.proof.encode() in requests[-1].raw, requests[-1].raw[-1500:]
     if job.timed == "start":
         return requests[0].received - launched
+    if job.timed == "step":
+        return requests[1].received - requests[0].answered
     thinking = sum(request.began - request.received for request in requests)
     return (ended - requests[0].received - thinking) / job.per
 
