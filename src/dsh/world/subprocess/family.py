@@ -12,7 +12,7 @@ MARK = "DSH_PROCESS"
 _PR_SET_DUMPABLE = 4
 _PF_EXITING = 4
 #: Places among the fields of /proc/PID/stat that follow the name.
-_STATE, _SESSION, _FLAGS, _STARTED = 0, 3, 6, 19
+_STATE, _SESSION, _FLAGS, _STARTED, _MEMORY, _CODE_START = 0, 3, 6, 19, 20, 23
 
 _WATCH = f"""
 trap '' HUP INT TERM
@@ -101,7 +101,7 @@ class Family:
         # The first process of a sandbox lingers like this until the machine's init has reaped its orphans, if ever.
         if status[_STATE] in b"SI" and int(status[_FLAGS]) & _PF_EXITING:
             return False
-        return int(status[_SESSION]) == self._leader or self._mark in _read(f"/proc/{pid}/environ")
+        return int(status[_SESSION]) == self._leader or self._mark in _environment(pid)
 
 
 def close_own_memory() -> None:
@@ -110,6 +110,20 @@ def close_own_memory() -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4)
+
+
+def _environment(pid: int) -> bytes:
+    """In the middle of an exec it reads as empty, so that is waited out."""
+    path = f"/proc/{pid}/environ"
+    for _ in range(200):
+        if environment := _read(path):
+            return environment
+        status = _status(pid)
+        is_in_exec = status and status[_MEMORY] != b"0" and status[_CODE_START] == b"0"
+        if not is_in_exec:
+            break
+        time.sleep(0.001)
+    return _read(path)
 
 
 def _status(pid: int) -> list[bytes]:
