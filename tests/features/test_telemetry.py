@@ -29,8 +29,9 @@ async def collector():
     app = web.Application()
     app.router.add_post("/v1/traces", traces)
     async with TestServer(app) as server:
-        got.row = lambda more="": (
-            f"- {{id: telemetry, disabled: false, config: {{endpoint: '{server.make_url('')}', {more}}}}}"
+        got.url = str(server.make_url(""))
+        got.row = lambda more="", endpoint=got.url: (
+            f"- {{id: telemetry, disabled: false, config: {{endpoint: '{endpoint}', {more}}}}}"
         )
         yield got
 
@@ -60,6 +61,14 @@ async def test_a_turn_is_a_trace_of_steps_and_calls_without_content(boot, collec
     assert turn.start_time_unix_nano <= call.start_time_unix_nano <= turn.end_time_unix_nano
     assert {pair.key: pair.value for pair in first.attributes}["gen_ai.usage.input_tokens"].int_value > 0
     assert "PRIVATE" not in "".join(collector.bodies)
+
+
+async def test_spans_go_through_the_proxy(boot, collector, dsh_env):
+    dsh_env["HTTP_PROXY"] = collector.url
+    dsh = await start(boot, patch=collector.row(endpoint="http://collector.invalid"))
+    await dsh.run(Step(text="Done."))
+    await boot.stop()
+    assert [span.name for span in spans(collector)] == ["step", "turn"]
 
 
 async def test_content_is_sent_on_request_and_spans_outlast_an_outage(boot, collector, caplog):

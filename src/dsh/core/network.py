@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import asyncio
+import importlib
 import os
+import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypedDict
 from urllib.parse import urlsplit
 
 from cordis import CordisError
 
 if TYPE_CHECKING:
     import ssl
+
+    class Way(TypedDict):
+        """How to reach an address, as options of an aiohttp request."""
+
+        proxy: str | None
+        ssl: ssl.SSLContext | bool
+
 
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
@@ -22,6 +32,17 @@ class NetworkError(CordisError):
     def __init__(self, kind: Kind, message: str) -> None:
         super().__init__(message)
         self.kind = kind
+
+
+async def load_client() -> None:
+    """Import aiohttp, which is slow, off the event loop."""
+    if not hasattr(sys.modules.get("aiohttp"), "ClientSession"):
+        await asyncio.to_thread(importlib.import_module, "aiohttp")
+
+
+async def way_to(url: str, env: Mapping[str, str]) -> Way:
+    tls = await asyncio.to_thread(tls_context, env) if url.lower().startswith("https") else None
+    return {"proxy": proxy_for(url, env), "ssl": tls or True}
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:

@@ -1,7 +1,6 @@
 """Passes what the user sends to an agent or a command, and moves from one session to the next."""
 
 import asyncio
-import importlib
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -22,6 +21,7 @@ from dsh.core.agent import AGENT_STATUS, INBOX_SPLICED, Agent, model_of
 from dsh.core.agent.opening import Opening, open_agent, working_folder
 from dsh.core.commands import COMMANDS
 from dsh.core.llm import HUMAN, LLM, ModelChoice, text_of
+from dsh.core.network import load_client
 from dsh.core.questions import QUESTIONS
 from dsh.core.session import SESSION_EVENT, Logged
 from dsh.core.session.events import MODEL_CHOICE, STEP_END
@@ -60,7 +60,7 @@ class Conversation(Client):
         try:
             self._terminal.client = self
             ticking = interval(ctx, 0.1, lambda: self._terminal.refresh() if self.busy else None)
-            ctx.spawn(asyncio.to_thread(importlib.import_module, "aiohttp"), "preload")
+            ctx.spawn(load_client(), "preload")
             await self._asker.key_if_missing(self._model)
             sent: Sent | None = Sent(prompt)
             while sent:

@@ -1,21 +1,18 @@
 """Asks Ollama for a model's window. It refuses no prompt that is too long: it drops the start, and says nothing."""
 
-import asyncio
-import importlib
-
 import msgspec
 
 from cordis import Context, Next
 from dsh.core.agent import AGENTS
 from dsh.core.data import encode
 from dsh.core.llm import LLM, LLM_STREAM, ModelChoice, ModelError, Reply, Request
-from dsh.core.network import NetworkError, proxy_for, tls_context
+from dsh.core.llm.requests import BYTES_PER_TOKEN
+from dsh.core.network import NetworkError, load_client, way_to
 from dsh.launch import HOST
 
 inject = [HOST, LLM]
 
 _LOADING_SECONDS = 600
-_BYTES_PER_TOKEN = 4
 
 
 class _Loaded(msgspec.Struct):
@@ -39,7 +36,7 @@ class Windows:
             advice = f"Ollama gives {choice.model} only {window:,} tokens. Raise OLLAMA_CONTEXT_LENGTH on its server."
             if (agents := self._ctx.get(AGENTS)) and (agent := agents.get(request.session_id)):
                 agent.session.notice(advice)
-            if len(encode([request.header, request.messages])) // _BYTES_PER_TOKEN > window:
+            if len(encode([request.header, request.messages])) // BYTES_PER_TOKEN > window:
                 raise ModelError("overflow", f"The conversation is too long: {advice}")
         return await next()
 
@@ -47,7 +44,7 @@ class Windows:
         self._ctx[LLM].check(choice)
         url = (self._ctx[LLM].providers()[choice.provider].base_url or "").rstrip("/").removesuffix("/v1")
         if (url, choice.model) not in self._known:
-            await asyncio.to_thread(importlib.import_module, "aiohttp")
+            await load_client()
             import aiohttp
 
             try:
@@ -59,11 +56,10 @@ class Windows:
     async def _ask(self, url: str, model: str) -> int | None:
         import aiohttp
 
-        env = self._ctx[HOST].env
-        tls = await asyncio.to_thread(tls_context, env) if url.startswith("https") else None
+        way = await way_to(url, self._ctx[HOST].env)
         async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=tls or True),
-            proxy=proxy_for(url, env),
+            connector=aiohttp.TCPConnector(ssl=way["ssl"]),
+            proxy=way["proxy"],
             timeout=aiohttp.ClientTimeout(_LOADING_SECONDS, sock_connect=10),
         ) as client:
             async with client.get(f"{url}/api/version", allow_redirects=False) as response:

@@ -9,6 +9,10 @@ from cordis import CordisError, Options
 from dsh.core.data import Data, Json
 from dsh.core.llm.messages import AssistantMessage, Message
 
+# For the size of a request that no provider has counted yet. They err on the high side.
+BYTES_PER_TOKEN = 3
+TOKENS_PER_IMAGE = 1600
+
 
 class ModelChoice(Data):
     provider: str

@@ -6,12 +6,10 @@ from collections.abc import Iterable
 from dsh.core.agent import Agent
 from dsh.core.data import encode
 from dsh.core.llm import AssistantMessage, Header, Image, Message, ToolCall
+from dsh.core.llm.requests import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
 from dsh.core.session import Session
 from dsh.core.session.events import ASSISTANT_MESSAGE
 
-# Estimates that err on the high side.
-BYTES_PER_TOKEN = 3
-_TOKENS_PER_IMAGE = 1600
 _TOKENS_PER_BLOCK = 16
 
 
@@ -20,7 +18,7 @@ def estimate(messages: Iterable[Message]) -> int:
     for message in messages:
         for block in message.content:
             if isinstance(block, Image):
-                tokens += _TOKENS_PER_IMAGE
+                tokens += TOKENS_PER_IMAGE
             else:
                 text = block.arguments if isinstance(block, ToolCall) else block.text
                 size = len(text) if text.isascii() else len(text.encode(errors="replace"))

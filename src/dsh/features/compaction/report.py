@@ -5,11 +5,12 @@ from collections import Counter
 from dsh.core.commands import Output
 from dsh.core.data import encode
 from dsh.core.llm import AssistantMessage, Message, ToolMessage
+from dsh.core.llm.requests import BYTES_PER_TOKEN
 from dsh.core.session import Session
 from dsh.core.session.events import REQUEST_HEADER
 from dsh.core.ui import TableCard, counted
 from dsh.features.compaction import Ended, Fill
-from dsh.features.compaction.meter import BYTES_PER_TOKEN, estimate
+from dsh.features.compaction.meter import estimate
 
 
 def breakdown(session: Session, tokens: int) -> dict[str, int]:

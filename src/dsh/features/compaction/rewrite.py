@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from dsh.core.llm import AssistantMessage, Content, Image, Message, Text, ToolMessage, UserMessage, text_of
+from dsh.core.llm.requests import BYTES_PER_TOKEN
 from dsh.core.session import Session
 from dsh.core.session.events import TOOL_RESULT, USER_MESSAGE, Span, ToolAnswered, UserSaid
-from dsh.features.compaction.meter import BYTES_PER_TOKEN, estimate
+from dsh.features.compaction.meter import estimate
 
 
 def substitute(session: Session, seq: int, message: UserMessage | ToolMessage, content: list[Content]) -> None:

@@ -1,8 +1,8 @@
 """Sends spans over OTLP/HTTP in batches. A collector that is slow or down never holds up a turn."""
 
 import asyncio
-import importlib
 from collections import deque
+from collections.abc import Mapping
 from typing import Annotated
 from weakref import WeakKeyDictionary
 
@@ -11,8 +11,12 @@ import msgspec
 from cordis import Context, Options
 from cordis.errors import log
 from dsh.core.data import Json, encode
+from dsh.core.network import NetworkError, load_client, way_to
 from dsh.core.session import SESSION_EVENT, Logged, Session
 from dsh.features.telemetry.spans import Spans, attributes
+from dsh.launch import HOST
+
+inject = [HOST]
 
 _MAX_WAITING = 10_000
 _BATCH = 512
@@ -30,8 +34,9 @@ class Config(Options):
 
 
 class Exporter:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, env: Mapping[str, str]) -> None:
         self._config = config
+        self._env = env
         self._url = config.endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
         self._folds: WeakKeyDictionary[Session, Spans] = WeakKeyDictionary()
         self._waiting: deque[Json] = deque(maxlen=_MAX_WAITING)
@@ -63,7 +68,7 @@ class Exporter:
 
     async def _send(self, spans: list[Json]) -> bool:
         """False if it is worth another try."""
-        await asyncio.to_thread(importlib.import_module, "aiohttp")
+        await load_client()
         import aiohttp
 
         config = self._config
@@ -71,12 +76,15 @@ class Exporter:
         body = {"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": {"name": "dsh"}, "spans": spans}]}]}
         headers = {**config.headers, "content-type": "application/json"}
         try:
+            way = await way_to(self._url, self._env)
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(config.timeout_ms / 1000)) as client,
-                client.post(self._url, data=encode(body), headers=headers, allow_redirects=False) as response,
+                client.post(self._url, data=encode(body), headers=headers, allow_redirects=False, **way) as response,
             ):
                 problem = "" if response.status < 300 else f"HTTP {response.status}"
                 settled = response.status not in (429, 502, 503, 504)
+        except NetworkError as error:
+            problem, settled = str(error), False
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             problem, settled = type(error).__name__, False
         if problem and not self._failing:
@@ -86,7 +94,7 @@ class Exporter:
 
 
 def apply(ctx: Context, config: Config) -> None:
-    exporter = Exporter(config)
+    exporter = Exporter(config, ctx[HOST].env)
     ctx.defer(exporter.flush, "last spans")
     ctx.spawn(exporter.keep_sending(), "export")
     ctx.on(SESSION_EVENT, exporter.on_event, everywhere=True)

@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 import msgspec
 
-from dsh.core.network import NetworkError, network_failure, place, proxy_for, tls_context
+from dsh.core.network import NetworkError, network_failure, place, way_to
 from dsh.core.tools import ToolError
 
 
@@ -31,14 +31,13 @@ async def request(
     **options: Any,
 ) -> Response:
     """It follows no redirect and keeps no cookie. `options` are aiohttp's. Raises `ToolError` or `NetworkError`."""
-    proxy = proxy_for(url, env)
-    tls = await asyncio.to_thread(tls_context, env) if url.startswith("https") else None
-    connector = aiohttp.TCPConnector(ssl=tls or True, socket_factory=sockets)
+    way = await way_to(url, env)
+    connector = aiohttp.TCPConnector(socket_factory=sockets)
     try:
         async with (
             aiohttp.ClientSession(connector=connector, headers={"user-agent": "dsh-py"}) as client,
             asyncio.timeout(seconds),
-            client.request(method, url, proxy=proxy, allow_redirects=False, **options) as response,
+            client.request(method, url, allow_redirects=False, **way, **options) as response,
         ):
             location = response.headers.get("location") if 300 <= response.status < 400 else None
             body = b"" if location else await _body(response, max_bytes)
@@ -46,7 +45,7 @@ async def request(
     except TimeoutError:
         raise NetworkError("transport", f"{place(url)} did not finish answering within {seconds:g} s") from None
     except aiohttp.ClientError as error:
-        raise network_failure(error, url, proxy) from None
+        raise network_failure(error, url, way["proxy"]) from None
 
 
 async def _body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:

@@ -5,12 +5,10 @@ from binascii import b2a_base64
 from cordis import CordisError
 from dsh.core.data import encode
 from dsh.core.llm import Endpoint, Image, Message, ModelError, Request, Usage, UserMessage
+from dsh.core.llm.requests import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
 from dsh.core.llm.wire import Format
 from dsh.core.llm.wire.history import fitted
 
-# Estimates that err on the high side.
-_BYTES_PER_TOKEN = 3
-_TOKENS_PER_IMAGE = 1600
 #: The body is kept in pieces of about this size. Joining them would copy the whole history at every step.
 _PIECE_BYTES = 48_000
 
@@ -23,7 +21,7 @@ class Body:
         #: They end inside the list that holds the history.
         self._pieces = [b'%s,"%s":%s' % (fields[:-1], opening.history_field.encode(), encode(opening.preamble)[:-1])]
         self._messages: list[Message] = []
-        self._tokens = len(self._pieces[0]) // _BYTES_PER_TOKEN
+        self._tokens = len(self._pieces[0]) // BYTES_PER_TOKEN
 
     @classmethod
     def of(cls, format: Format, endpoint: Endpoint, request: Request) -> "Body":
@@ -78,7 +76,7 @@ class Body:
         else:
             self._pieces[-1] += added
         self._messages += new
-        self._tokens += (len(added) - sum(image_sizes)) // _BYTES_PER_TOKEN + len(image_sizes) * _TOKENS_PER_IMAGE
+        self._tokens += (len(added) - sum(image_sizes)) // BYTES_PER_TOKEN + len(image_sizes) * TOKENS_PER_IMAGE
 
     def _output_limit(self) -> int | None:
         """As much as is wanted and fits beside the prompt. If nothing says how much, the server knows best."""

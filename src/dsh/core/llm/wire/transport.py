@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
-import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
@@ -18,13 +16,13 @@ from dsh.core.llm.wire.body import Body
 from dsh.core.llm.wire.failures import explained, failure
 from dsh.core.llm.wire.reader import Reader
 from dsh.core.llm.wire.sse import Splitter
-from dsh.core.network import NetworkError, network_failure, proxy_for, tls_context
+from dsh.core.network import NetworkError, load_client, network_failure, way_to
 from dsh.launch import HOST
 
 if TYPE_CHECKING:
-    import ssl
-
     import aiohttp
+
+    from dsh.core.network import Way
 
 inject = [HOST]
 
@@ -48,7 +46,7 @@ class Http:
         self._config = config
         self._env = ctx[HOST].env
         self._client: aiohttp.ClientSession | None = None
-        self._ways: dict[str, tuple[str | None, ssl.SSLContext | None]] = {}
+        self._ways: dict[str, Way] = {}
         self._lingering: dict[aiohttp.ClientResponse, Callable[[], None]] = {}
         self._reading: set[aiohttp.ClientResponse] = set()
         self._preparing = asyncio.Lock()
@@ -85,11 +83,8 @@ class Http:
         if url not in self._ways:
             async with self._preparing:
                 if url not in self._ways:
-                    proxy = proxy_for(url, self._env)
-                    if not hasattr(sys.modules.get("aiohttp"), "ClientSession"):
-                        await asyncio.to_thread(importlib.import_module, "aiohttp")
-                    secure = url.lower().startswith("https")
-                    self._ways[url] = proxy, await asyncio.to_thread(tls_context, self._env) if secure else None
+                    await load_client()
+                    self._ways[url] = await way_to(url, self._env)
         if self._client is None:
             import aiohttp
 
@@ -109,8 +104,7 @@ class Http:
             await asyncio.wait([ending], timeout=_HANDSHAKE_SECONDS)
         if client.closed:
             raise ModelError("transport", "the transport was reloaded")
-        proxy, tls = self._ways[url]
-        pieces = body.encoded()
+        way, pieces = self._ways[url], body.encoded()
         watch = _Watch(endpoint.provider.silence_ms or self._config.silence_ms, self._config.idle_ms)
         try:
             async with watch.deadline:
@@ -118,9 +112,8 @@ class Http:
                     url,
                     data=_one_by_one(pieces),
                     headers=_headers(endpoint, body.opening) | {"content-length": str(sum(map(len, pieces)))},
-                    proxy=proxy,
-                    ssl=tls or True,
                     allow_redirects=False,  # A redirect would carry the key and the conversation elsewhere.
+                    **way,
                 )
                 self._reading.add(response)
                 try:
@@ -133,7 +126,7 @@ class Http:
         except (aiohttp.ClientError, TimeoutError) as error:
             if watch.deadline.expired():
                 raise ModelError("transport", watch.complaint) from None
-            raise network_failure(error, url, proxy) from None
+            raise network_failure(error, url, way["proxy"]) from None
         if not response.closed:
             request.cache[_ENDING] = self._linger(response)
 
