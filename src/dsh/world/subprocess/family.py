@@ -1,11 +1,16 @@
-"""Finding and ending all that a process started, even after it has gone, and even after we have."""
+"""What a process inherits, and finding and ending all that it started, even after it has gone, or we have."""
 
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import TypeVar
+
+T = TypeVar("T")
 
 #: A variable that descendants inherit. It finds those that have left the process group.
 MARK = "DSH_PROCESS"
@@ -13,6 +18,8 @@ _PR_SET_DUMPABLE = 4
 _PF_EXITING = 4
 #: Places among the fields of /proc/PID/stat that follow the name.
 _STATE, _SESSION, _FLAGS, _STARTED, _MEMORY, _CODE_START = 0, 3, 6, 19, 20, 23
+#: What signals do is set for the whole process, where dsh may run in several threads.
+_SIGNALS = threading.Lock()
 
 _WATCH = f"""
 trap '' HUP INT TERM
@@ -110,6 +117,30 @@ def close_own_memory() -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *[ctypes.c_ulong(0)] * 4)
+
+
+def with_default_signals(launch: Callable[[], T]) -> T:
+    """A child inherits what the program around us ignores or blocks, and then Ctrl-C or TERM would do nothing to it."""
+    with _SIGNALS, ExitStack() as undo:
+        for number in range(1, 32):
+            # Python itself ignores these two, and Popen restores them.
+            if number not in (signal.SIGPIPE, signal.SIGXFSZ) and signal.getsignal(number) == signal.SIG_IGN:
+                _catch_idly(number, undo)
+        if blocked := signal.pthread_sigmask(signal.SIG_BLOCK, ()):
+            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, blocked)
+            signal.pthread_sigmask(signal.SIG_SETMASK, signal.sigpending())  # One that waits is not ours to let in.
+        return launch()
+
+
+def _catch_idly(number: int, undo: ExitStack) -> None:
+    """An exec resets a handler, even one that does nothing. Python would set one only from the main thread."""
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    libc.signal.argtypes, libc.signal.restype = [ctypes.c_int, ctypes.c_void_p], ctypes.c_void_p
+    before = libc.signal(number, libc.getpid)
+    if number != signal.SIGCHLD:  # While that is ignored, the kernel throws exit codes away.
+        undo.callback(libc.signal, number, before)
 
 
 def _environment(pid: int) -> bytes:

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 
 from dsh.world.subprocess import Command, Exit, Size
-from dsh.world.subprocess.family import Family, Watchdog
+from dsh.world.subprocess.family import Family, Watchdog, with_default_signals
 from dsh.world.subprocess.pipes import Pipe
 
 #: Seconds between TERM and KILL.
@@ -37,8 +37,8 @@ class LocalProcess:
             argv, streams = self._connect(command, childs_ends)
             stdin, stdout, stderr = streams
             launch = partial(subprocess.Popen, argv, stdin=stdin, stdout=stdout, stderr=stderr, cwd=command.cwd)
-            launch = partial(launch, env=env, start_new_session=True)
-            self._child = command.thread.submit(launch).result() if command.thread else launch()
+            begin = partial(with_default_signals, partial(launch, env=env, start_new_session=True))
+            self._child = command.thread.submit(begin).result() if command.thread else begin()
         self._family = Family(self._child.pid, self._mark)
         self._watchdog.watch(self._child.pid)
         self._watch_exit()
