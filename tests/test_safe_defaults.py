@@ -11,6 +11,8 @@ from shell_rig import backends, git, put, repository
 
 from cordis.loader import LOADER
 from dsh.core.commands import COMMANDS
+from dsh.core.session import SESSIONS
+from dsh.core.session.events import NOTICE
 from dsh.features.library import LIBRARY
 from dsh.safety.approval import Answer
 from dsh.safety.credentials import masking
@@ -237,10 +239,20 @@ async def test_nothing_goes_to_the_model_while_masking_is_down(boot, scene, mode
     scene.check(model)
 
 
-async def test_a_prompt_that_waited_for_masking_is_masked(boot, scene):
+async def test_what_is_logged_while_the_credentials_are_down_is_masked(boot, scene, model):
+    dsh = await boot()
+    session = dsh[SESSIONS].create(str(scene.workspace))
+    await dsh[LOADER].mounts["credentials"].fiber.dispose()
+    session.notice(f"Deploy with {KEY}.")
+    assert session.last(NOTICE).text == "Deploy with [masked secret: MY_TOKEN]."
+    scene.check(model)
+
+
+async def test_a_prompt_that_waited_for_masking_is_masked(boot, scene, model):
     dsh = await boot()
     await dsh[LOADER].mounts["secret-masking"].fiber.dispose()
     await dsh.run(DONE, prompt=f"Deploy with {KEY}.")
     await dsh.ctx.plugin(masking)
     run = await dsh.run(DONE)
     assert b"Deploy with [masked secret: MY_TOKEN]" in run.requests[0].raw
+    scene.check(model)

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
+import msgspec
+
 from cordis import Context, Effect, Key
+from dsh.core.data import encode
 
 #: What stands in for a key, with the credential's name in the braces.
 PLACEHOLDER = "[masked secret: {}]"
@@ -13,6 +16,22 @@ MAX_KEY_BYTES = 16 * 1024
 def is_key(text: str) -> bool:
     """Whether what a person gave could be a key: one word of plain characters."""
     return 0 < len(text) < MAX_KEY_BYTES and " " not in text and text.isascii() and text.isprintable()
+
+
+def masked_json(mask: Callable[[str], str], raw: bytes) -> bytes:
+    text = raw.decode()
+    # Replacing within the JSON itself could cut an escape in two.
+    return raw if mask(text) == text else encode(_masked(msgspec.json.decode(raw), mask))
+
+
+def _masked(value: object, mask: Callable[[str], str]) -> object:
+    if isinstance(value, str):
+        return mask(value)
+    if isinstance(value, dict):
+        return {mask(key): _masked(item, mask) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, mask) for item in value]
+    return value
 
 
 class Credentials(Protocol):

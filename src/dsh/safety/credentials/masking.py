@@ -1,15 +1,12 @@
 """Keeps known keys out of the log, and so from the model; and keeps their placeholders out of the user's files."""
 
 import re
-from collections.abc import Callable
-
-import msgspec
+from functools import partial
 
 from cordis import Context
-from dsh.core.data import encode
 from dsh.core.session import SESSIONS
 from dsh.core.tools import TOOLS, Call
-from dsh.safety.credentials import CREDENTIALS, MASKING, PLACEHOLDER
+from dsh.safety.credentials import CREDENTIALS, MASKING, PLACEHOLDER, masked_json
 
 inject = [CREDENTIALS, SESSIONS]
 
@@ -26,16 +23,6 @@ _PLACEHOLDER_START = PLACEHOLDER.partition("{}")[0]
 _ANY_PLACEHOLDER = r"\w+".join(map(re.escape, PLACEHOLDER.split("{}")))
 
 
-def _masked(value: object, mask: Callable[[str], str]) -> object:
-    if isinstance(value, str):
-        return mask(value)
-    if isinstance(value, dict):
-        return {mask(key): _masked(item, mask) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, mask) for item in value]
-    return value
-
-
 def refuse_placeholder(call: Call) -> str | None:
     text = str(call.arguments.get(_NEW_TEXT.get(call.tool.name, ""), ""))
     if _PLACEHOLDER_START in text and (found := re.search(_ANY_PLACEHOLDER, text)):
@@ -47,13 +34,6 @@ def refuse_placeholder(call: Call) -> str | None:
 
 
 def apply(ctx: Context) -> None:
-    mask = ctx[CREDENTIALS].mask
-
-    def redact(raw: bytes) -> bytes:
-        text = raw.decode()
-        # Replacing within the JSON itself could cut an escape in two.
-        return raw if mask(text) == text else encode(_masked(msgspec.json.decode(raw), mask))
-
-    ctx[SESSIONS].redact(ctx, "credentials", redact)
+    ctx[SESSIONS].redact(ctx, "credentials", partial(masked_json, ctx[CREDENTIALS].mask))
     ctx.provide(MASKING, True)
     ctx.inject([TOOLS], lambda ctx: ctx[TOOLS].guard(ctx, refuse_placeholder))
