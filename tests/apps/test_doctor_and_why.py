@@ -1,4 +1,5 @@
 import json
+import sys
 
 from dsh.testing import Step
 from dsh.testing.fixtures import require
@@ -41,6 +42,11 @@ def test_each_failure_has_a_remedy(cli, home, dsh_env):
     assert "dsh plugin disable gate" in found["rows"]["remedy"]
     assert "dsh login" in found["key"]["remedy"]
     assert found["tea"]["text"] == "Cold."
+
+
+def test_doctor_warns_of_an_installation_that_the_agent_can_write(cli, home):
+    (home / "settings.yml").write_text(f"sandbox: {{writable: [{sys.prefix}]}}")
+    assert "outside the sandbox" in doctor(cli, "--no-request")["install"]["text"]
 
 
 def test_doctor_outlives_broken_files(cli, home, model):

@@ -1,6 +1,8 @@
 """The checks of `dsh doctor`. Each tries the real thing, through the services that an agent would use."""
 
 import asyncio
+import os
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, suppress
 
@@ -20,7 +22,7 @@ from dsh.launch import HOST
 from dsh.launch.boot import announce_ready
 from dsh.launch.profiles import is_built_in
 from dsh.safety.credentials import CREDENTIALS
-from dsh.safety.sandbox import SANDBOX
+from dsh.safety.sandbox import SANDBOX, inside
 from dsh.world import WORLD
 from dsh.world.search import SEARCH, Scope
 from dsh.world.shell import SHELL, SHELL_CONFINEMENT, Confinement
@@ -126,6 +128,8 @@ async def _tools(root: Context, checkup: Checkup) -> AsyncIterator[Finding]:
         agent = await root[AGENTS].create(session)
         try:
             yield await _sandbox(root, agent) if root.get(SHELL) else _unchecked("sandbox")
+            if finding := await _installation(root, agent):
+                yield finding
             yield await _search(root, agent) if root.get(SEARCH) else _unchecked("search")
         finally:
             await agent.dispose()
@@ -161,6 +165,15 @@ async def _sandbox(root: Context, agent: Agent) -> Finding:
     if used.backend == "landlock":
         return Finding("sandbox", "warning", text + passed, _GET_BUBBLEWRAP)
     return Finding("sandbox", "ok", text)
+
+
+async def _installation(root: Context, agent: Agent) -> Finding | None:
+    policy = await root[SANDBOX].policy(agent)
+    is_writable = any(inside(os.path.realpath(path), policy.writable) for path in (sys.prefix, __file__))
+    if not is_writable or policy.mode != "workspace-write" or root[WORLD].machine:
+        return None
+    text = "dsh is installed where the agent can write, so a command could change code that runs outside the sandbox."
+    return Finding("install", "warning", text, "Install dsh outside the workspace, with `uv tool` or pipx.")
 
 
 async def _search(root: Context, agent: Agent) -> Finding:
