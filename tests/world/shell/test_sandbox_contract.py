@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from shell_rig import backends, git, put, repository
 
+import dsh
 from dsh.core.tools import Call
 from dsh.safety.sandbox import SANDBOX
 from dsh.testing.fixtures import require
@@ -437,3 +438,23 @@ async def test_a_terminal_runs_in_the_same_sandbox(box):
     await expect(b"stty size; exit\n", b"24 80")
     assert (box.workspace / "made").exists()
     assert not (box.user / "made").exists()
+
+
+async def test_dshs_own_installation_in_the_workspace_is_protected(start, workspace, monkeypatch):
+    site = workspace / ".venv/lib/python3/site-packages"
+    record = put(site / f"dsh_py-{dsh.__version__}.dist-info/RECORD", "../../../bin/dsh,,\ndsh/__init__.py,,\n")
+    ours = [put(path, "ours") for path in (site / "dsh/__init__.py", site / "cordis/a.py", workspace / ".venv/bin/dsh")]
+    monkeypatch.setattr(dsh, "__file__", str(ours[0]))
+    box = await start()
+    output = await box.bash(f"touch {site}/new.py .venv/bin/new; tee {record} {' '.join(map(str, ours))} <<< changed")
+    assert "dsh's own installation" in output or "The original is back" in output
+    assert (await box.call("write", file_path=f"{site}/dsh/new.py", content="")).code == "SANDBOX_DENIED"
+    assert [path.read_text() for path in ours] == ["ours"] * 3
+    assert "changed" not in record.read_text()
+    assert len(list(workspace.rglob("new*"))) == 2
+
+
+async def test_a_checkout_of_dsh_can_be_worked_on(box, monkeypatch):
+    monkeypatch.setattr(dsh, "__file__", str(source := put(box.workspace / "src/dsh/__init__.py", "")))
+    await box.bash(f"echo changed > {source}")
+    assert source.read_text() == "changed\n"

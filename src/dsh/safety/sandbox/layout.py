@@ -6,6 +6,7 @@ from posixpath import basename, dirname, join, normpath
 
 from msgspec.structs import replace
 
+import dsh
 from cordis import Options
 from dsh.safety.sandbox import Mode, Policy, inside
 from dsh.safety.sandbox.git import Repository
@@ -47,6 +48,8 @@ async def survey(
     writable = _outermost([workspace, *repository.writable, cache, *await resolved(extra)])
 
     controls = [*repository.protected, *(f"{home}/{name}" for name in STARTUP_FILES.split())]
+    if inside(site := await fs.resolve(dirname(dirname(dsh.__file__))), writable):
+        controls += await _installation(look, site)
     links = [join(await look.resolve(dirname(path)), basename(path)) for path in map(normpath, controls)]
     protected = [path for path in (*links, *await resolved(controls)) if inside(path, writable) and path != workspace]
     hidden = await resolved([our_home, *await secret_paths(look, home, env), *settings.hidden])
@@ -63,6 +66,14 @@ async def survey(
         cache=cache,
         host_tmp=_tmp_entries([*writable, home, our_home]),
     )
+
+
+async def _installation(look: Look, site: str) -> list[str]:
+    """What installing dsh in the folder `site` made. A checkout has no record there: its source is there to edit."""
+    metadata = f"{site}/dsh_py-{dsh.__version__}.dist-info"
+    recorded = [line.partition(",")[0] for line in (await look.text(f"{metadata}/RECORD")).splitlines()]
+    scripts = [normpath(join(site, path)) for path in recorded if basename(path) == "dsh"]
+    return [metadata, f"{site}/dsh", f"{site}/cordis", *scripts] if recorded else []
 
 
 def with_temp(policy: Policy, temp: str) -> Policy:

@@ -44,6 +44,8 @@ def hints(policy: Policy, refusal: str, output: str, failed: bool) -> list[str]:
             found.append(f"The sandbox allows writing only to $TMPDIR. {_ASK.format('workspace-write')}")
         else:
             closed = "paths outside the workspace and $TMPDIR, and git's config and hooks, read-only, and hides secrets"
+            if any(path.endswith(".dist-info") for path in policy.protected):
+                closed = f"dsh's own installation, {closed}"
             in_tmp = not policy.private_tmp and any("/tmp/" in line for line in refused)
             instead = "Use $TMPDIR in place of /tmp. " if in_tmp else ""
             found.append(f"The sandbox keeps {closed}. {instead}{ASK_FOR_FULL_ACCESS}")

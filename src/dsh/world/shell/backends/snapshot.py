@@ -62,7 +62,9 @@ def _load(path: str) -> Node | None:
         if stat.S_ISLNK(mode):
             return mode, os.readlink(path)
         if stat.S_ISDIR(mode):
-            return mode, {name: _load(f"{path}/{name}") for name in os.listdir(path)}
+            # dsh's own Python adds compiled files to its packages at any time.
+            names = [name for name in os.listdir(path) if name != "__pycache__" or "/site-packages/" not in path]
+            return mode, {name: _load(f"{path}/{name}") for name in names}
         return (mode, Path(path).read_bytes()) if stat.S_ISREG(mode) else None
     except OSError:
         return None
