@@ -18,6 +18,7 @@ from dsh.core.tools import Call
 from dsh.safety.sandbox import SANDBOX
 from dsh.testing.fixtures import require
 from dsh.world.shell import SHELL, SHELL_CONFINEMENT
+from dsh.world.shell.backends import mounts
 from dsh.world.subprocess import Command, Size
 
 CONNECT = "python3 -c 'import socket; s = socket.socket(socket.{}); s.connect({}); print(\"connected\")'"
@@ -384,6 +385,59 @@ async def test_a_container_engines_socket_in_the_home_is_closed(box, monkeypatch
         assert "connected" not in await box.bash(command)
         box.approve()
         assert await box.bash(command, sandbox_permissions="network") == "connected"
+
+
+@pytest.mark.parametrize("alone", [True, False])
+async def test_a_socket_of_the_host_is_closed_wherever_and_whenever_it_appears(box, monkeypatch, alone):
+    (folder := box.user / ".some thing").mkdir()
+    if not alone:
+        put(folder / "notes", "readable")
+    await box.bash("true")
+    monkeypatch.chdir(folder)
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # The whole path could be too long for an address.
+        os.symlink(folder, f"{short}/link")
+        command = f"cd '{folder}'; cat notes; " + CONNECT.format("AF_UNIX", '"agent.sock"')
+        for _ in range(2):
+            with listener(socket.AF_UNIX, f"{short}/link/new"):
+                os.rename("new", "agent.sock")
+                output = await box.bash(command)
+                assert "[exit code 1]" in output
+                assert ("readable" in output) != alone
+        with listener(socket.AF_UNIX, f"{short}/link/new"):
+            os.rename("new", "agent.sock")
+            box.approve()
+            assert (await box.bash(command, sandbox_permissions="network")).endswith("connected")
+
+
+async def test_a_socket_that_goes_while_the_sandbox_is_set_up_fails_no_command(rig, monkeypatch):
+    require("bwrap")
+    box = await rig(patch=backends("bubblewrap"))
+    await box.bash("true")
+    monkeypatch.chdir(put(box.user / "service/notes", "").parent)
+    over_sockets = mounts._over_sockets
+
+    async def then_gone(look, folder):
+        found = await over_sockets(look, folder)
+        if f"{box.user}/service/s" in found:
+            os.remove("s")
+        return found
+
+    monkeypatch.setattr(mounts, "_over_sockets", then_gone)
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        os.symlink(box.user / "service", f"{short}/link")
+        with listener(socket.AF_UNIX, f"{short}/link/s"):
+            assert await box.bash("echo ran") == "ran"
+    assert not os.path.lexists("s")
+
+
+async def test_the_sessions_own_sockets_work(box):
+    box.approve()
+    serve = "import socket as s, sys, time; a = s.socket(s.AF_UNIX); a.bind(sys.argv[1]); a.listen(); print(flush=True)"
+    for folder in (".", "$TMPDIR"):
+        # With the network, the host's table lists it.
+        start = f"cd {folder}; read < <(python3 -c '{serve}; time.sleep(60)' $PWD/own)"
+        await box.bash(start, sandbox_permissions="network")
+        assert await box.bash(f"cd {folder}; " + CONNECT.format("AF_UNIX", '"own"')) == "connected"
 
 
 async def test_an_older_landlock_closes_unix_sockets_through_seccomp(rig, monkeypatch):

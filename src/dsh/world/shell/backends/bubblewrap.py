@@ -22,6 +22,7 @@ from dsh.safety.sandbox.look import Look
 from dsh.world.fs import FS
 from dsh.world.shell.backends import Backend, Confined, UnavailableError, first_line
 from dsh.world.shell.backends.mounts import EMPTY, PROC, mount_arguments
+from dsh.world.shell.backends.sockets import HostSockets
 from dsh.world.shell.commands import stop_gently
 from dsh.world.subprocess import SUBPROCESS, Command, Exit, Process
 
@@ -86,19 +87,29 @@ class Bubblewrap:
         if self._keeper and self._keeper.ended.done():
             await self.close()
         keeper = self._keeper = self._keeper or await self._start_keeper(policy)
-        arguments = [
-            *(await self._program("nsenter", policy), "--preserve-credentials", f"--target={keeper.pid}", "-U", "-m"),
-            *(await self._program("bwrap", policy), "--unshare-user", "--uid", self._uid, "--gid", self._gid),
-            *await mount_arguments(policy, look, self._subprocess.environment()),
-            *("--chdir", policy.workspace),
-        ]
+        arguments = await self._view_arguments(keeper, policy, look)
         key = policy.mode, policy.network
         view = self._views.get(key)
         if view and (view.arguments != arguments or view.mounts != await self._mounts(view.pid)):
             await self._views.pop(key).process.stop()
-        if key not in self._views:
-            self._views[key] = await self._hold(policy, arguments, "")
+        while key not in self._views:
+            try:
+                self._views[key] = await self._hold(policy, arguments, "")
+            except UnavailableError:
+                look.forget()  # A socket may have gone before it could be covered.
+                failed, arguments = arguments, await self._view_arguments(keeper, policy, look)
+                if set(failed) <= set(arguments):
+                    raise
         return keeper, self._views[key]
+
+    async def _view_arguments(self, keeper: _Holder, policy: Policy, look: Look) -> list[str]:
+        socket_folders = [] if policy.network else await self._sockets.folders()
+        return [
+            *(await self._program("nsenter", policy), "--preserve-credentials", f"--target={keeper.pid}", "-U", "-m"),
+            *(await self._program("bwrap", policy), "--unshare-user", "--uid", self._uid, "--gid", self._gid),
+            *await mount_arguments(policy, look, self._subprocess.environment(), socket_folders),
+            *("--chdir", policy.workspace),
+        ]
 
     async def _start_keeper(self, policy: Policy) -> _Holder:
         arguments = [await self._program("bwrap", policy), "--unshare-user", "--uid", "0", "--gid", "0"]
@@ -108,7 +119,9 @@ class Bubblewrap:
         keeper = await self._hold(policy, arguments, f"trap '' CHLD; : >{EMPTY};")
         maps = [await self._fs.read(f"/proc/{keeper.pid}/{name}", 0, 4096) for name in ("uid_map", "gid_map")]
         self._uid, self._gid = (mapping.split()[1].decode() for mapping in maps)
-        status = await self._fs.read(await self._fs.resolve("/proc/self/status"), 0, 1 << 16)
+        ourselves = await self._fs.resolve("/proc/self")
+        self._sockets = HostSockets(self._fs, f"{ourselves}/net/unix")
+        status = await self._fs.read(f"{ourselves}/status", 0, 1 << 16)
         capabilities = int(status.partition(b"CapEff:")[2].split()[0], 16)
         self._administrator = self._uid == "0" and bool(capabilities & _CAP_SYS_ADMIN)
         return keeper

@@ -1,6 +1,7 @@
 """The mounts that make a policy true, as bubblewrap's arguments."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from posixpath import join
 
 from dsh.safety.sandbox import Policy, inside
 from dsh.safety.sandbox.look import Look
@@ -13,7 +14,9 @@ _SOCKETS = "/run /var/tmp /var/lib/incus /var/lib/lxd /var/snap/lxd/common /mnt/
 _SOCKETS_IN_HOME = ".docker/desktop .docker/run .colima .lima"
 
 
-async def mount_arguments(policy: Policy, look: Look, environment: Mapping[str, str]) -> list[str]:
+async def mount_arguments(
+    policy: Policy, look: Look, environment: Mapping[str, str], socket_folders: Iterable[str]
+) -> list[str]:
     """Only paths that exist get a mount, since mounting over another would create it."""
     mounts: dict[str, tuple[str, ...]] = {"/": ("--ro-bind", "/"), "/dev": ("--dev-bind", "/dev")}
     # Later views mount the empty file too, so no command may put a link in its place.
@@ -49,13 +52,24 @@ async def mount_arguments(policy: Policy, look: Look, environment: Mapping[str, 
     mounts |= {path: ("--bind", path) for path in pinned if not inside(path, [*protected, *secrets])}
     mounts |= {path: ("--ro-bind", path) for path in protected if not inside(path, secrets)}
     mounts |= {path: ("--tmpfs",) if kind == "directory" else ("--ro-bind", EMPTY) for path, kind in secrets.items()}
+    for folder in socket_folders:
+        if not inside(folder, [policy.workspace, *policy.writable, "/dev"]) and shows_host(folder):
+            mounts |= await _over_sockets(look, folder)
     mounts |= {path: ("--ro-bind-try", path) for path in policy.sockets}
     return list(_in_order(mounts))
+
+
+async def _over_sockets(look: Look, folder: str) -> dict[str, tuple[str, ...]]:
+    entries = await look.entries(folder)
+    sockets = [join(folder, name) for name, kind in entries.items() if kind == "other"]
+    if sockets and len(sockets) == len(entries):  # One mount will do, and covers later ones too.
+        return {folder: ("--tmpfs",)}
+    return dict.fromkeys(sockets, ("--ro-bind", EMPTY))
 
 
 def _in_order(mounts: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
     for path in sorted(mounts):
         yield from (*mounts[path], path)
-    for path, mount in mounts.items():
-        if mount == ("--tmpfs",):
+    for path in sorted(mounts):
+        if mounts[path] == ("--tmpfs",):
             yield from ("--remount-ro", path)

@@ -1,0 +1,32 @@
+"""Where the host's programs listen. A read-only mount does not stop anyone from connecting to a socket on it."""
+
+import os
+import re
+import time
+from posixpath import dirname
+
+from dsh.world.fs import FileSystem
+
+#: A path in the kernel's table, unless a sandbox has its own folder there anyway. An abstract name starts with `@`.
+_PATH = rb" (/(?!run/|dev/|proc/).*)"
+#: It only looks up users and groups, and without it a user from a directory service has no name.
+_NAME_SERVICE = "/var/lib/sss/pipes"
+#: Reading a table of more than a thousand lines takes over a millisecond, so it is then kept for some seconds.
+_LARGE, _KEPT = 1000, 30
+
+
+class HostSockets:
+    def __init__(self, fs: FileSystem, table: str) -> None:
+        self._fs = fs
+        self._table = table
+        self._resolved: dict[str, str] = {}
+        self._good_until = 0.0
+
+    async def folders(self) -> list[str]:
+        """Not the sockets themselves: the table keeps the name that each was bound to, even if it was then renamed."""
+        if time.monotonic() >= self._good_until:
+            table = await self._fs.read(self._table, 0, 1 << 26)
+            named = {dirname(os.fsdecode(path)) for path in set(re.findall(_PATH, table))} - {_NAME_SERVICE}
+            self._resolved = {name: self._resolved.get(name) or await self._fs.resolve(name) for name in named}
+            self._good_until = time.monotonic() + _KEPT if table.count(b"\n") > _LARGE else 0
+        return sorted(set(self._resolved.values()))
