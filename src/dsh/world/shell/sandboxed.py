@@ -35,8 +35,8 @@ class SandboxedShell(Service):
         super().__init__(ctx)
         self._backends = config.backends
         self._sandboxes: dict[str, AgentSandbox] = {}
-        #: The latest to choose a backend, which is the best guess for one that has not.
-        self._precedent: AgentSandbox | None = None
+        #: As in the latest sandbox to choose a backend, which is the best guess for one that has not.
+        self._expects_private_tmp = config.backends[:1] == ("bubblewrap",)
         ctx.on(SANDBOX_PRIVATE_TMP, self._private_tmp)
         ctx.once(AGENT_STATUS, self._warm_up_soon)
 
@@ -73,13 +73,15 @@ class SandboxedShell(Service):
 
     async def _open(self, sandbox: AgentSandbox, policy: Policy) -> None:
         await sandbox.open(policy, self._backends)
-        self._precedent = sandbox
+        self._expects_private_tmp = self._private_tmp_in(sandbox)
 
     def _private_tmp(self, agent: Agent) -> bool:
-        for sandbox in (self._sandboxes.get(agent.id), self._precedent):
-            if sandbox and sandbox.opened:
-                return bool(sandbox.backend and sandbox.backend.private_tmp)
-        return self._backends[:1] == ("bubblewrap",)
+        return self._private_tmp_in(self._sandboxes.get(agent.id))
+
+    def _private_tmp_in(self, sandbox: AgentSandbox | None) -> bool:
+        if sandbox and sandbox.opened:
+            return bool(sandbox.backend and sandbox.backend.private_tmp)
+        return self._expects_private_tmp
 
     def _warm_up_soon(self, agent: Agent) -> None:
         async def warm_up() -> None:
