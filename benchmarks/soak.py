@@ -5,6 +5,9 @@ python benchmarks/soak.py [--minutes 30] [--sessions 20] [--pause 30]    (Linux:
 Each session has a client that speaks the page's protocol. Turns stream, run commands and ask for approval, while pages
 reload, sockets drop and plugins are reloaded. After every turn, what the client shows has to equal the log. A session
 is replaced after some turns, so that the load is steady and any growth is a leak.
+
+RSS includes what the allocators hold in reserve. What is alive is counted inside the server, after a collection:
+Python's small blocks, the bytes that malloc has handed out (which needs glibc), and the sessions in memory.
 """
 
 import argparse
@@ -14,6 +17,7 @@ import json
 import os
 import random
 import re
+import signal
 import sys
 import tempfile
 import time
@@ -32,8 +36,23 @@ inject = [SLOTS]
 def apply(ctx):
     ctx[SLOTS].add(ctx, Panel("status", "version", lambda tab: "version {}", follows=[TOOL_CALL]))
 """
+GAUGE = """
+import asyncio, ctypes, gc, signal, sys
+from dsh.core.session import Session
+class Mallinfo(ctypes.Structure):
+    _fields_ = [(f"field{number}", ctypes.c_size_t) for number in range(10)]
+(mallinfo := ctypes.CDLL(None).mallinfo2).restype = Mallinfo
+def report():
+    gc.collect()
+    blocks, heap = sys.getallocatedblocks(), mallinfo()
+    mapped, in_use = heap.field4, heap.field7
+    sessions = sum(type(each) is Session for each in gc.get_objects())
+    print(f"{blocks:8} {(mapped + in_use) / 2**20:10.1f} {sessions:9}", flush=True)
+def apply(ctx):
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, report)
+"""
 PATCH = """
-- insert: [{{id: version, name: ./version.py}}]
+- insert: [{{id: version, name: ./version.py}}, {{id: gauge, name: ./gauge.py}}]
 - {{id: llm-retry, config: {{attempts: {}}}}}
 - {{id: panel-conversation, disabled: {}}}
 """
@@ -187,25 +206,29 @@ async def reload_plugins(home, page, pause):
         counts["hot reloads"] += 3
 
 
-def sample(pid):
-    process = Path(f"/proc/{pid}")
+async def sample(dsh):
+    process = Path(f"/proc/{dsh.pid}")
     status, times = (process / "status").read_text(), (process / "stat").read_text().split()[13:15]
     resident, threads = (int(re.search(rf"{name}:\s+(\d+)", status)[1]) for name in ("VmRSS", "Threads"))
-    children = (process / f"task/{pid}/children").read_text().split()
+    children = (process / f"task/{dsh.pid}/children").read_text().split()
     seconds = sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
-    return f"{resident / 1024:7.1f} {len(os.listdir(process / 'fd')):12} {threads:8} {len(children):9} {seconds:6.0f}"
+    held = f"{len(os.listdir(process / 'fd')):12} {threads:8} {len(children):9}"
+    dsh.send_signal(signal.SIGUSR1)
+    alive = (await dsh.stdout.readline()).decode().rstrip()
+    return f"{counts['turns']:6} {resident / 1024:7.1f} {alive} {held} {seconds:6.0f}"
 
 
-async def watch(pid, every):
-    print("minute  turns  RSS MB  descriptors  threads  children  CPU s")
+async def watch(dsh, every):
+    print("minute  turns  RSS MB   blocks  malloc MB  sessions  descriptors  threads  children  CPU s")
     for number in itertools.count():
-        print(f"{number * every / 60:6.1f} {counts['turns']:6} {sample(pid)}", flush=True)
+        print(f"{number * every / 60:6.1f} {await sample(dsh)}", flush=True)
         await asyncio.sleep(every)
 
 
 async def main(root, model, options):
     (home := root / "home").mkdir(mode=0o700)
     (home / "version.py").write_text(PLUGIN.format(0))
+    (home / "gauge.py").write_text(GAUGE)
     (home / "cordis.patch.yml").write_text(PATCH.format(1, False))
     folders = [root / f"project{number}" for number in range(options.sessions + 1)]
     for folder in folders:
@@ -219,7 +242,7 @@ async def main(root, model, options):
         link = (await dsh.stdout.readline()).decode().strip()
         async with aiohttp.ClientSession() as client, asyncio.TaskGroup() as tasks:
             pages = {folder: Page(client, link, f"/?folder={folder}") for folder in folders}
-            watching = tasks.create_task(watch(dsh.pid, options.minutes * 4))
+            watching = tasks.create_task(watch(dsh, options.minutes * 4))
             reloading = tasks.create_task(reload_plugins(home, pages.pop(folders[0]), options.pause))
             await asyncio.gather(*(work(pages[each], model, each, home, options.pause, end) for each in pages))
             watching.cancel()
@@ -228,7 +251,7 @@ async def main(root, model, options):
                 if page.url.startswith("/s/"):
                     await page.request("sessions.close", session=page.url.removeprefix("/s/"))
         await asyncio.sleep(2)
-        print(f"closed {counts['turns']:6} {sample(dsh.pid)}")
+        print(f"closed {await sample(dsh)}")
     finally:
         dsh.terminate()
         await dsh.wait()

@@ -1,6 +1,8 @@
 """What the app does while nothing happens."""
 
 import asyncio
+import gc
+import weakref
 
 import aiohttp
 
@@ -27,6 +29,23 @@ async def test_sessions_are_released_once_idle_unless_they_have_a_job(boot, work
         changed.clear()
     assert list(dsh[AGENTS]) == [busy]
     assert (await dsh.run(Step(text="Back."), agent=await desk.resume(idle.id))).text == "Back."
+
+
+async def test_nothing_keeps_a_closed_session_in_memory(boot, workspace):
+    dsh = await boot("- {id: web-desk, config: {idleSeconds: 0, glanceSeconds: 0.3}}", profile="web")
+    changed = asyncio.Event()
+    dsh.ctx.on(LIBRARY_CHANGED, lambda _: changed.set())
+    dsh[DESK].keep(agent := await dsh[DESK].open_blank(str(workspace)))
+    agent.followup(dsh.script(Step(calls=[("bash", {"command": "touch ran"})]), Step(text="Done.")))
+    session = weakref.ref(agent.session)
+    del agent
+    async with asyncio.timeout(10):
+        while list(dsh[AGENTS]):
+            await changed.wait()
+            changed.clear()
+        while gc.collect() or session():
+            await asyncio.sleep(0.01)
+    assert (workspace / "ran").exists()
 
 
 async def test_a_page_with_no_news_still_hears_from_the_server(boot, monkeypatch):

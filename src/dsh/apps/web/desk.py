@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import closing, suppress
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -40,10 +41,10 @@ class AgentDesk(Service):
         self._openings: dict[str, asyncio.Task[Agent | CordisError]] = {}
         #: The ids of new sessions, by folder.
         self._blanks: dict[str, str] = {}
-        self._needed_at: dict[Agent, float] = {}
+        self._needed_at = WeakKeyDictionary[Agent, float]()
 
     def start(self) -> Disposer:
-        self.ctx.spawn(self._sweep(), "closing idle sessions")
+        self.ctx.spawn(self._keep_sweeping(), "closing idle sessions")
         return lambda: asyncio.gather(*map(self.close, list(self._blanks.values())))
 
     def blank(self, workspace: str) -> Agent | None:
@@ -96,17 +97,22 @@ class AgentDesk(Service):
             raise outcome
         return outcome
 
-    async def _sweep(self) -> None:
+    async def _keep_sweeping(self) -> None:
         while True:
             await asyncio.sleep(self._config.glance_seconds / 3)
-            now = time.monotonic()
-            roots = [agent for agent in self._agents if not agent.session.header.parent]
-            self._needed_at = {a: now if self._is_needed(a) else self._needed_at.get(a, now) for a in roots}
-            for agent, needed_at in self._needed_at.items():
-                has_worked = agent.session.last_seq(TURN_START) >= agent.session.opened_at
-                patience = self._config.idle_seconds if has_worked else self._config.glance_seconds
-                if now - needed_at > patience and not self._is_needed(agent):
-                    await self.close(agent.id)
+            await self._sweep()
+
+    async def _sweep(self) -> None:
+        now = time.monotonic()
+        for agent in [agent for agent in self._agents if not agent.session.header.parent]:
+            if self._agents.get(agent.id) is not agent:  # It was closed meanwhile.
+                continue
+            if self._is_needed(agent) or agent not in self._needed_at:
+                self._needed_at[agent] = now
+            has_worked = agent.session.last_seq(TURN_START) >= agent.session.opened_at
+            patience = self._config.idle_seconds if has_worked else self._config.glance_seconds
+            if now - self._needed_at[agent] > patience:
+                await self.close(agent.id)
 
     def _is_needed(self, agent: Agent) -> bool:
         jobs, terminals, decisions = self.ctx.get(JOBS), self.ctx.get(TERMINALS), self.ctx.get(DECISIONS)

@@ -76,7 +76,7 @@ class WebSite:
 
         self.start = start
         effects = [self.ctx.on(SESSION_EVENT, self._on_event), self.ctx.on(AGENT_CREATED, self._on_agent, priority=900)]
-        effects.append(interval(self.ctx, _COLLECT_SECONDS, gc.collect))
+        effects.append(interval(self.ctx, _COLLECT_SECONDS, _give_memory_back))
         follower = await self.ctx.inject([DESK], self._on_desk)
         try:
             async with listen(self, listening) as url:
@@ -110,6 +110,15 @@ class WebSite:
     def _lay_out(self) -> None:
         for tab in self.open_tabs:
             tab.screen.lay_out_soon()
+
+
+def _give_memory_back() -> None:
+    """Left to itself, glibc keeps what is freed inside its heaps, so a process stays as large as it ever was."""
+    import ctypes
+
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def apply(ctx: Context) -> None:
