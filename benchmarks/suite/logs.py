@@ -5,9 +5,12 @@ import os
 import time
 from collections.abc import Iterator
 
+from msgspec import Raw
+
 from dsh.core.data import encode
 from dsh.core.llm import HUMAN, AssistantMessage, Text, ToolCall, ToolMessage, Usage, UserMessage
 from dsh.core.session import events as log
+from dsh.core.session.journal import write_log
 from dsh.core.ui import CallView
 from suite import corpus
 from suite.rig import Rig
@@ -19,12 +22,12 @@ def write(rig: Rig, steps: int, result_lines: int = 10) -> str:
     """Gives the session's id."""
     session_id, now = os.urandom(8).hex(), int(time.time() * 1000)
     events = (
-        {"seq": seq, "time": now, "type": kind.name, "data": data}
+        log.Event(seq, now, kind.name, Raw(encode(data)))
         for seq, (kind, data) in enumerate(_events(steps, result_lines))
     )
-    records = [log.SessionHeader(log.FORMAT_VERSION, session_id, now, str(rig.workspace)), *events]
+    header = log.SessionHeader(log.FORMAT_VERSION, session_id, now, str(rig.workspace))
     (rig.home / "sessions").mkdir(exist_ok=True)
-    (rig.home / "sessions" / f"{session_id}.jsonl").write_bytes(b"".join(encode(each) + b"\n" for each in records))
+    write_log(rig.home / "sessions" / f"{session_id}.jsonl", header, events)
     return session_id
 
 

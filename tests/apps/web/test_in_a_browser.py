@@ -9,6 +9,7 @@ import socket
 import threading
 from pathlib import Path
 
+import msgspec
 import pytest
 from aiohttp import web
 from mcp_rig import Remote, declare
@@ -18,6 +19,7 @@ from playwright.sync_api import expect
 from dsh.core.data import encode
 from dsh.core.llm import HUMAN, AssistantMessage, Text, UserMessage
 from dsh.core.session import events as log
+from dsh.core.session.journal import write_log
 from dsh.testing import Raw, Step
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -529,9 +531,9 @@ def test_a_session_of_many_chunks_among_many_others_is_sent_in_part(served, visi
             events += [(log.ASSISTANT_CHUNK, log.Chunk("text", word)) for word in words]
             events += [(log.ASSISTANT_MESSAGE, log.AssistantSaid(reply)), (log.STEP_END, log.StepMark(1, step))]
         events += [(log.TURN_END, log.TurnEnd(1, log.EndReason("completed")))]
-        lines = [{"seq": seq, "time": 1, "type": kind.name, "data": data} for seq, (kind, data) in enumerate(events)]
+        lines = [log.Event(seq, 1, kind.name, msgspec.Raw(encode(data))) for seq, (kind, data) in enumerate(events)]
         header = log.SessionHeader(log.FORMAT_VERSION, session_id, 1, str(workspace))
-        (home / f"sessions/{session_id}.jsonl").write_bytes(b"".join(encode(each) + b"\n" for each in [header, *lines]))
+        write_log(home / f"sessions/{session_id}.jsonl", header, lines)
 
     (home / "sessions").mkdir()
     for number in range(50):
