@@ -28,7 +28,7 @@ _BRANCHING = {"if_statement", "case_statement"}
 _REPEATING = {"while_statement", "c_style_for_statement"}
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 #: What these start can change the shell's own variables and folder.
-_IN_THIS_SHELL = {"eval", "command", "builtin", "time"}
+_IN_THIS_SHELL = {"eval", "source", ".", "command", "builtin", "time"}
 #: A `cd` that follows only these is taken to have run.
 _RELIABLE = {"cd", "pushd", "mkdir", "mktemp"}
 #: Setting one of these changes what an allowed program does.

@@ -11,6 +11,8 @@ from dsh.world.search.globs import expand_braces
 
 #: What `mktemp` gives.
 FRESH = f"{TEMP}/tmp.XXXXXXXXXX"
+#: How the path that `<(...)` gives starts.
+SUBSTITUTED = "/dev/fd/"
 #: By convention these name build tools. The last stands for `TOOL` in a script within a script.
 _TOOL_VARIABLES = {
     "CC", "CXX", "CPP", "FC", "LD", "AR", "MAKE", "CMAKE", "PY", "PYTHON", "PIP", "PYTEST", "NODE", "NPM", "GO",
@@ -79,6 +81,8 @@ def value_of(node: Node, state: ShellState) -> str:
             return UNKNOWN if not value and ":-" in text else value
         case "command_substitution":
             return _output_of(text.strip().strip("$()`").strip(), state)
+        case "process_substitution":
+            return SUBSTITUTED + (TOOL if re.fullmatch(_SET_UP, text[2:-1]) else UNKNOWN)
     return UNKNOWN if node.is_named else text
 
 

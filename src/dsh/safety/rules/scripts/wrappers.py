@@ -1,12 +1,15 @@
 """Programs that run other programs, and what they would run."""
 
+import re
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from posixpath import basename
 
 import msgspec
 
-from dsh.safety.rules.syntax import UNKNOWN
+from dsh.safety.rules.scripts.batches import PARALLEL_OPTIONS, run_by_fd, run_by_parallel
+from dsh.safety.rules.scripts.words import SUBSTITUTED
+from dsh.safety.rules.syntax import TOOL, UNKNOWN
 
 SHELLS = {"bash", "sh", "zsh", "dash", "ksh"}
 #: Each one's options that take a value, and how many other words come before the command.
@@ -15,7 +18,6 @@ _WRAPPERS = {
     "busybox": ("", 0),
     "command": ("", 0),
     "coproc": ("", 0),
-    "doas": ("-u -C", 0),
     "env": ("-u --unset -C --chdir -S --split-string", 0),
     "exec": ("-a", 0),
     "flock": ("-w --timeout -E", 1),
@@ -24,21 +26,35 @@ _WRAPPERS = {
     "nohup": ("", 0),
     "setsid": ("", 0),
     "stdbuf": ("-i -o -e", 0),
-    "sudo": ("-u -g -h -p -C -D -R -T -U --user --group", 0),
     "taskset": ("", 1),
     "time": ("-f -o --format --output", 0),
     "timeout": ("-s -k --signal --kill-after", 1),
     "watch": ("-n --interval", 0),
     "xargs": ("-a -d -E -I -L -n -P -s --max-args --max-procs --delimiter --arg-file", 0),
 }
-#: Each with the subcommand that runs a command. They do more than start it, so they need a rule of their own.
+#: The same, for those that do more than start it, and so need a rule of their own.
+_SUPERVISORS = {
+    **dict.fromkeys(("chronic", "entr", "prlimit", "unbuffer", "valgrind"), ("", 0)),
+    "caffeinate": ("-t -w", 0),
+    "chroot": ("", 1),
+    "chrt": ("", 1),
+    "doas": ("-u -C", 0),
+    "ltrace": ("-e -o -p -s", 0),
+    "nsenter": ("-t --target -S -G", 0),
+    "strace": ("-a -e -E -o -p -P -s -u", 0),
+    "sudo": ("-u -g -h -p -C -D -R -T -U --user --group", 0),
+    "unshare": ("-R -w -S -G", 0),
+    "xvfb-run": ("-e -f -n -p -s -w", 0),
+}
+#: Each with the subcommand that runs a command. They too need a rule of their own.
 _RUNNERS = {
     **dict.fromkeys(("npx", "bunx"), ""),
-    **dict.fromkeys(("uv", "poetry", "pipenv", "conda"), "run"),
-    **dict.fromkeys(("npm", "pnpm", "bundle"), "exec"),
+    **dict.fromkeys(("uv", "poetry", "pipenv", "pdm", "hatch", "pixi", "conda", "mamba", "micromamba"), "run"),
+    **dict.fromkeys(("npm", "pnpm", "yarn", "bundle"), "exec"),
 }
 _RUNNER_OPTIONS = {"-n", "-p", "--package", "--python", "--with", "--extra", "--group", "--project", "--directory"}
 GIT_OPTIONS = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
+_COMPUTED_SCRIPT = "it runs a script that is worked out as it runs"
 
 
 class Inner(msgspec.Struct):
@@ -58,18 +74,26 @@ class Inner(msgspec.Struct):
 def unwrap(words: Sequence[str], stdin: str | None, piped: list[str]) -> Inner:
     """`stdin` is the text of a here-document, and `piped` what the previous command of a pipeline lists."""
     program, arguments = basename(words[0]), words[1:]
-    if program in _WRAPPERS:
+    if program in _WRAPPERS or program in _SUPERVISORS:
         return _wrapper(program, arguments, piped)
     if program in SHELLS:
         return _shell(arguments, stdin)
-    if program in ("source", ".") and "/dev/stdin" in arguments[:1]:
-        return _shell((), stdin)
+    if program in ("source", "."):
+        return _read_from(next(iter(operands(arguments)), ""), stdin)
     if program == "eval":
         return Inner(script=" ".join(arguments).removeprefix("-- "), incidental=True)
     if program == "trap":
         return Inner(script=next(iter(operands(arguments)[:-1]), "").removeprefix("-"), incidental=True)
     if program == "find":
         return Inner(_executed_by_find(words))
+    if program in ("fd", "fdfind"):
+        return Inner(run_by_fd(arguments))
+    if program == "parallel":
+        return _parallel(arguments, piped if stdin is None else stdin.splitlines())
+    if program in ("script", "su", "runuser"):
+        return Inner(script=_given_to(r"-[a-z]*c|--command", arguments))
+    if program == "hyperfine":  # Any argument of several words is taken for a command.
+        return Inner(script="".join(f"(:\n{word}\n)\n" for word in operands(arguments) if " " in word))
     if program == "git":
         return _git(words)
     if program in _RUNNERS:
@@ -150,14 +174,33 @@ def _git(words: Sequence[str]) -> Inner:
     if "submodule" in rest[:1] and "foreach" in rest:
         _, command = leading_options(rest[rest.index("foreach") + 1 :], ())
         inner.script = " ".join(command) or None
+    elif "rebase" in rest[:1]:
+        inner.script = _given_to("-x|--exec", rest)
+    elif list(rest[:2]) == ["bisect", "run"]:
+        inner.commands = [rest[2:]]
     return inner
 
 
+def _given_to(option: str, arguments: Sequence[str]) -> str | None:
+    """The values of an option, wherever it stands, as one script."""
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    return "\n".join(value for word, value in pairwise(words) if re.fullmatch(option, word)) or None
+
+
+def _parallel(arguments: Sequence[str], fed: Sequence[str]) -> Inner:
+    found, rest = leading_options(arguments, PARALLEL_OPTIONS.split())
+    if (options := dict(found)).keys() & {"--version", "--help", "--citation"}:
+        return Inner()
+    if (script := run_by_parallel(options, rest, fed)) is None:
+        return Inner(doubt="it gives parallel an unusual option")
+    return Inner(script=script, folders=[value for name, value in found if name in ("--wd", "--workdir")])
+
+
 def _wrapper(program: str, arguments: Sequence[str], piped: list[str]) -> Inner:
-    valued, skipped = _WRAPPERS[program]
+    valued, skipped = _WRAPPERS.get(program) or _SUPERVISORS[program]
     found, rest = leading_options(arguments, valued.split())
     options, command = dict(found), list(rest[skipped:])
-    inner = Inner(incidental=program not in ("sudo", "doas"))
+    inner = Inner(incidental=program in _WRAPPERS)
     if program == "command" and options.keys() & {"-v", "-V"}:
         return inner
     if program in ("env", "sudo", "time"):
@@ -171,7 +214,7 @@ def _wrapper(program: str, arguments: Sequence[str], piped: list[str]) -> Inner:
     elif program == "xargs":
         mark = options.get("-I") or ("{}" if "-i" in options else "")
         command = _filled(command, mark, piped) if mark else [*(command or ["echo"]), *piped]
-    elif program == "watch":
+    elif program == "watch" or (program == "entr" and any("s" in option for option in options)):
         inner.script = " ".join(command)
     elif program == "flock" and command[:1] in (["-c"], ["--command"]):
         inner.script = " ".join(command[1:])
@@ -190,8 +233,19 @@ def _shell(arguments: Sequence[str], stdin: str | None) -> Inner:
     rest = arguments[index:]
     if "c" in flags:
         return Inner(script="".join(rest[:1]), incidental=True)
-    if "n" in flags or (rest and "s" not in flags and rest[0] not in (UNKNOWN, "/dev/stdin")):
+    if "n" in flags:
         return Inner()
     if rest and rest[0] == UNKNOWN:
-        return Inner(doubt="it runs a script that is worked out as it runs")
+        return Inner(doubt=_COMPUTED_SCRIPT)
+    return _read_from(rest[0] if rest and "s" not in flags else "/dev/stdin", stdin)
+
+
+def _read_from(path: str, stdin: str | None) -> Inner:
+    """What a shell runs when it reads `path`. A file on disk is not looked into."""
+    if path == SUBSTITUTED + TOOL:
+        return Inner(script=TOOL, incidental=True)
+    if path == SUBSTITUTED + UNKNOWN:
+        return Inner(doubt=_COMPUTED_SCRIPT)
+    if not path.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/")):
+        return Inner()
     return Inner(doubt="it pipes text into a shell") if stdin is None else Inner(script=stdin, incidental=True)
