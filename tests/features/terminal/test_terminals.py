@@ -159,3 +159,21 @@ async def test_opening_asks_once_whatever_the_reasons(boot):
 async def test_a_variable_from_earlier_hides_no_program(dsh):
     await send(dsh, "CC=rm")
     assert "cannot be checked" in await send(dsh, "$CC -rf src")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"command": "echo hi"},
+        {"command": "cd ."},
+        {"command": "git reset --hard", "sandbox_permissions": "network"},
+    ],
+)
+async def test_a_rule_about_opening_asks_the_user_once_and_only_for_the_model(boot, arguments):
+    dsh = await boot(settings="permissions: {ask: [terminal_open]}")
+    asked = dsh.answer(Answer("allowed-once"))
+    assert PROMPT in (await dsh.call("terminal_open", **arguments)).text
+    await dsh[TERMINALS].open_for_user(await dsh.agent())
+    assert [question.reason.count("Your rule terminal_open") for question in asked] == [1]
+    assert "terminal_open" in asked[0].rules

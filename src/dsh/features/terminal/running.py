@@ -242,7 +242,12 @@ def _first_keys(call: Call) -> str:
 
 async def start(ctx: Context, call: Call, permissions: str | None, justification: str | None) -> RunningTerminal:
     card = TerminalCard(call.arguments.get("command") or "bash")
-    ask = as_one(await Typed().review(ctx[RULES], call, _first_keys(call), ".", at_shell=True))
+    asks = await Typed().review(ctx[RULES], call, _first_keys(call), ".", at_shell=True)
+    # A rule with this tool's name asks whatever the command, which may have given that reason too.
+    if call.tool.name == "terminal_open" and (named := await ctx[RULES].review(call, None)):
+        others = [replace(ask, reason=ask.reason.replace(named.reason, "").strip()) for ask in asks]
+        asks = [named, *(ask for ask in others if ask.reason)]
+    ask = as_one(asks)
     unconfined = await ctx[SHELL].question(call.agent) if ask or permissions else None
     policy = await ctx[SANDBOX].widen(call, permissions, justification, card, ask, unconfined)
     bash = await script(ctx, policy, "")

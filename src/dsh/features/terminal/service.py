@@ -41,7 +41,7 @@ class TerminalService:
         return terminal
 
     async def open_for_user(self, agent: Agent) -> Terminal:
-        return await self.open(own_call(self._ctx, agent, "terminal_open"))
+        return await self.open(own_call(self._ctx, agent, "terminal"))
 
     def of(self, agent: Agent) -> list[Terminal]:
         return list(self._terminals.get(agent, ()))

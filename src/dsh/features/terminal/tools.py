@@ -77,4 +77,5 @@ async def terminal_list(call: Call) -> str:
 def apply(ctx: Context) -> None:
     for offered in (terminal_open, terminal_send, terminal_read, terminal_signal, terminal_close, terminal_list):
         ctx[TOOLS].register(ctx, offered)
-    ctx[RULES].reviews_itself(ctx, "terminal_send")
+    for typing in (terminal_open, terminal_send):
+        ctx[RULES].reviews_itself(ctx, typing.name)

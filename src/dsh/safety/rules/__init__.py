@@ -87,10 +87,10 @@ class Rules(Protocol):
     def allow_for_run(self, owner: Context, rules: Iterable[str]) -> None:
         """Allow them to every agent until `owner` unloads. Raises `RuleError`."""
 
-    async def review(self, call: Call, action: Action) -> Ask | None:
+    async def review(self, call: Call, action: Action | None) -> Ask | None:
         """What the user has to agree to first: hand that to `Sandbox.widen` or `Approval.require`.
 
-        Raises `ToolError` if a rule denies it.
+        With no action, only a rule with the tool's name can ask. Raises `ToolError` if a rule denies it.
         """
 
     def reviews_itself(self, owner: Context, tool: str) -> Effect:

@@ -61,10 +61,11 @@ class RuleService(Service):
             if rule in self._store.book(agent).denied:
                 raise forbidden(rule)
 
-    async def review(self, call: Call, action: Action) -> Ask | None:
-        from dsh.safety.rules.review import review
+    async def review(self, call: Call, action: Action | None) -> Ask | None:
+        from dsh.safety.rules.review import review, review_call
 
-        return await review(self.ctx, self._store.book(call.agent), call, action)
+        book = self._store.book(call.agent)
+        return await (review(self.ctx, book, call, action) if action else review_call(self.ctx, book, call))
 
     def _guard(self, call: Call) -> str | None:
         rule = self._store.book(call.agent).naming("deny", call.tool.name)
