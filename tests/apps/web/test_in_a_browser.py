@@ -547,6 +547,26 @@ def test_a_session_of_many_chunks_among_many_others_is_sent_in_part(served, visi
     page.shows("And on it goes.")
 
 
+def test_work_is_marked_and_a_long_reply_is_not_restyled_as_it_grows(visit, browser, hold, workspace):
+    (workspace / "mine").mkdir()
+    (workspace / "mine/work").write_text("precious")
+    page = visit()
+    page.play(bash("rm -rf mine"), Step("".join(f"```\nline {n}\n```\n\n" for n in range(150)), hold=hold, piece=999))
+    expect(page.locator(".decision")).to_be_visible()
+    expect(page.locator("#working")).to_be_hidden()
+    page.locator("[data-do$=allow]").first.click()
+    expect(page.locator("#working")).to_be_visible()
+    hold.set()
+    page.shows("line 149")
+    expect(page.locator("#working")).to_be_hidden()
+
+    browser.start_tracing(categories=["devtools.timeline"])
+    page.locator(".prose").evaluate("e => { e.insertAdjacentHTML('beforeend', e.querySelector('.snippet').outerHTML) }")
+    page.evaluate("document.body.offsetHeight")
+    passes = [each for each in json.loads(browser.stop_tracing())["traceEvents"] if each["name"] == "UpdateLayoutTree"]
+    assert 0 < max(each["args"].get("elementCount", 0) for each in passes) < 100
+
+
 def test_subagents_jobs_and_the_terminal(visit, cli, workspace):
     page = visit()
     task = {"description": "Survey the code", "prompt": cli.script(Step(text="Nothing amiss."))}

@@ -2,6 +2,7 @@
 import "./actions.js";
 import "./keys.js";
 import { syncAttention } from "./attention.js";
+import { syncCentre } from "./centre.js";
 import { syncComposer } from "./composer.js";
 import { syncFocus } from "./focus.js";
 import { syncImages } from "./images.js";
@@ -12,11 +13,12 @@ import { connect } from "./socket.js";
 import { syncTerminal } from "./terminal.js";
 
 const PIECEMEAL = new Set(["grow", "text"]);
+const SYNCS = [syncCentre, syncComposer, syncImages, syncAttention, syncPreferences, syncFocus, syncTerminal];
 
 connect((ops) => {
   holdingPlace(() => {
     ops.forEach(perform);
     if (ops.every(({ op }) => PIECEMEAL.has(op))) return;
-    for (const sync of [syncComposer, syncImages, syncAttention, syncPreferences, syncFocus, syncTerminal]) sync();
+    for (const sync of SYNCS) sync();
   });
 });
