@@ -15,8 +15,9 @@ _HUNK = re.compile(r"^@@ -(\d+)\S* \+(\d+).*\n", re.MULTILINE)
 
 
 def fenced(text: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}\n{printable(text).rstrip()}\n{fence}"
+    text = printable(text).rstrip()
+    fence = max(re.findall("`+", text), key=len) + "`" if "```" in text else "```"
+    return f"{fence}\n{text}\n{fence}"
 
 
 def markdown(card: Card) -> str:
@@ -55,7 +56,7 @@ def describe_call(item: CallItem, cwd: str) -> Json:
         "status": "failed" if item.failed else _STATUS[item.status],
         "locations": [{"path": posixpath.join(cwd, path), **line} for path in view.paths],
     }
-    if item.status == "completed" and isinstance(card, DiffCard | TextCard | ListCard):
+    if card and item.status == "completed" and isinstance(card, DiffCard | TextCard | ListCard):
         call["content"] = card_content(card, cwd)
     elif item.result:
         output = item.output

@@ -1,16 +1,19 @@
 """Draws a session's transcript as `session/update` notifications."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from contextlib import suppress
+
+import msgspec
 
 from dsh.apps.acp.cards import MAX_OUTPUT, describe_call, fenced, markdown, text_block, text_content
 from dsh.core.data import Json
 from dsh.core.llm import HUMAN, Text
 from dsh.core.session import Event, Session
+from dsh.core.session.events import ASSISTANT_CHUNK
 from dsh.core.tools import Progress
 from dsh.core.ui.transcript import (
+    FOLDS,
     CallItem,
     CommandItem,
     Item,
@@ -24,6 +27,8 @@ from dsh.features.todo import TODO_WRITE
 
 #: Each update holds all of a call's live output, so they are spaced out.
 _LIVE_SECONDS = 0.1
+#: The events that a replay needs. A message holds all of its chunks.
+REPLAYED = {*FOLDS, TODO_WRITE.name} - {ASSISTANT_CHUNK.name}
 
 
 class Drawing:
@@ -40,17 +45,18 @@ class Drawing:
 
     def draw(self, event: Event, *, replaying: bool = False) -> Item | None:
         """A replay has the user's side too, and only the last state of each reply and call."""
-        if written := TODO_WRITE.match(event):
-            entries = [{"content": todo.content, "status": todo.status, "priority": "medium"} for todo in written.todos]
-            self._send("plan", {"entries": entries})
         match item := self._transcript.apply(event):
+            case CallItem():
+                if item.result or not replaying:
+                    self._call(item)
+            case ReplyItem():
+                self._reply(item)
+            case None if written := TODO_WRITE.match(event):
+                plan = [{"content": it.content, "status": it.status, "priority": "medium"} for it in written.todos]
+                self._send("plan", {"entries": plan})
             case PromptItem(message=message) if replaying and message.source == HUMAN:
                 for block in message.content:
                     self._chunk("user_message", block.text if isinstance(block, Text) else "[image]")
-            case ReplyItem() if not replaying or item.status != "streaming":
-                self._reply(item)
-            case CallItem() if not replaying or item.result:
-                self._call(item)
             case CommandItem(line=line, output=output):
                 if replaying:
                     self._chunk("user_message", line)
@@ -93,8 +99,8 @@ class Drawing:
         if key in self.calls:
             self._send("tool_call_update", call)
         else:
-            with suppress(ValueError, RecursionError):
-                call["rawInput"] = json.loads(item.call.arguments)
+            with suppress(msgspec.DecodeError, ValueError, RecursionError):
+                call["rawInput"] = msgspec.json.decode(item.call.arguments)
             self._send("tool_call", call)
         self.calls[key] = item
         if item.result:

@@ -2,11 +2,12 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import islice
 
 from cordis import Context, CordisError
 from dsh.apps.acp.asking import Asker
 from dsh.apps.acp.cards import fenced
-from dsh.apps.acp.drawing import Drawing
+from dsh.apps.acp.drawing import REPLAYED, Drawing
 from dsh.apps.acp.options import CHANGES, Pickers
 from dsh.apps.acp.params import Block, McpServer, TextBlock
 from dsh.apps.acp.prompts import content_of
@@ -25,6 +26,9 @@ from dsh.features.usage import USAGE
 from dsh.safety.approval import APPROVAL_REQUEST
 from dsh.safety.limits import LIMIT
 
+#: Between batches, what has been drawn goes to the client, and other sessions get their turn.
+_REPLAYED_AT_ONCE = 200
+
 
 class Thread:
     def __init__(self, ctx: Context, peer: Peer, agent: Agent) -> None:
@@ -41,9 +45,13 @@ class Thread:
 
     async def replay(self) -> None:
         self._drawn_to = self.agent.session.next_seq
-        for event in self.agent.session.events():
-            if event.seq < self._drawn_to and self._drawing.draw(event, replaying=True):
-                await self._peer.stdio.room()
+        events = self.agent.session.journal.read(REPLAYED)
+        while batch := list(islice(events, _REPLAYED_AT_ONCE)):
+            for event in batch:
+                if event.seq < self._drawn_to:
+                    self._drawing.draw(event, replaying=True)
+            await asyncio.sleep(0)
+            await self._peer.stdio.room()
 
     async def follow(self, servers: list[McpServer]) -> None:
         """For once the client has been told the session's id."""

@@ -8,7 +8,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 def printable(text: str) -> str:
     """Without escape sequences, control characters and direction overrides. Tabs and newlines stay."""
-    return _CONTROL.sub("", _ESCAPE.sub("", text))
+    return _CONTROL.sub("", _ESCAPE.sub("", text)) if _CONTROL.search(text) else text
 
 
 def counted(count: int, noun: str) -> str:

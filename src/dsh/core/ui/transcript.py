@@ -1,17 +1,18 @@
 """The fold from session events to the items that people see. Front ends only draw these."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 import msgspec
 
 from dsh.core.commands import COMMAND_RAN, Output
 from dsh.core.llm import Reasoning, ToolCall, Usage, UserMessage, text_of
-from dsh.core.questions import QUESTION_ANSWERED, QUESTION_ASKED, Asked, Response
-from dsh.core.session import Event
+from dsh.core.questions import QUESTION_ANSWERED, QUESTION_ASKED, Answered, Asked, Response
+from dsh.core.session import Event, EventType
 from dsh.core.session import events as log
 from dsh.core.session.events import EndReason, Retry, ToolAnswered
 from dsh.core.ui.cards import CallView, Card, TerminalCard
-from dsh.safety.approval import APPROVAL_ASKED, APPROVAL_DECIDED, Answer, Question
+from dsh.safety.approval import APPROVAL_ASKED, APPROVAL_DECIDED, Answer, Decided, Question
 
 
 class Item(msgspec.Struct, eq=False):
@@ -100,27 +101,13 @@ class Transcript:
 
     def apply(self, event: Event) -> Item | None:
         """The item that the event adds or changes, if any."""
-        if chunk := log.ASSISTANT_CHUNK.match(event):
-            return self._stream(event, chunk)
-        if said := log.ASSISTANT_MESSAGE.match(event):
-            return None if said.replaces else self._complete(event, said)
-        if prompt := log.USER_MESSAGE.match(event):
-            return None if prompt.replaces else PromptItem(event.seq, event.time, prompt.message)
-        if retry := log.LLM_RETRY.match(event):
-            return RetryItem(event.seq, event.time, retry)
-        if notice := log.NOTICE.match(event):
-            return NoticeItem(event.seq, event.time, notice)
-        if ran := COMMAND_RAN.match(event):
-            return CommandItem(event.seq, event.time, ran.line, ran.output)
-        if asked := QUESTION_ASKED.match(event):
-            return self._questions.setdefault(asked.id, QuestionItem(event.seq, event.time, asked))
-        if (answered := QUESTION_ANSWERED.match(event)) and (question := self._questions.pop(answered.id, None)):
-            question.open, question.response = False, answered.response
-            return question
-        if end := log.TURN_END.match(event):
-            self._reply = None
-            return EndItem(event.seq, event.time, end.turn, end.reason)
-        return self._follow_call(event)
+        if event.type not in FOLDS:
+            return None
+        kind, fold = FOLDS[event.type]
+        return fold(self, event, kind.read(event))
+
+    def _prompt(self, event: Event, prompt: log.UserSaid) -> PromptItem | None:
+        return None if prompt.replaces else PromptItem(event.seq, event.time, prompt.message)
 
     def _stream(self, event: Event, chunk: log.Chunk) -> ReplyItem:
         reply = self._reply = self._reply or ReplyItem(event.seq, event.time)
@@ -132,7 +119,9 @@ class Transcript:
             reply.reasoning += chunk.text
         return reply
 
-    def _complete(self, event: Event, said: log.AssistantSaid) -> ReplyItem:
+    def _complete(self, event: Event, said: log.AssistantSaid) -> ReplyItem | None:
+        if said.replaces:
+            return None
         reply, self._reply = self._reply or ReplyItem(event.seq, event.time), None
         content = said.message.content
         reply.text = text_of(content)
@@ -142,22 +131,66 @@ class Transcript:
         self._requested = {call.id: call for call in said.message.calls}
         return reply
 
-    def _follow_call(self, event: Event) -> CallItem | None:
-        item = None
-        if began := log.TOOL_CALL.match(event):
-            item = self._calls[began.call_id] = self._open(event, began.call_id, began.view)
-        elif (rewritten := log.TOOL_REWRITE.match(event)) and (item := self._calls.get(rewritten.call_id)):
+    def _begin_call(self, event: Event, began: log.CallBegan) -> CallItem:
+        item = self._calls[began.call_id] = self._open(event, began.call_id, began.view)
+        return item
+
+    def _rewrite_call(self, event: Event, rewritten: log.CallRewritten) -> CallItem | None:
+        if item := self._calls.get(rewritten.call_id):
             item.view = rewritten.view
-        elif (question := APPROVAL_ASKED.match(event)) and (item := self._calls.get(question.call_id)):
+        return item
+
+    def _ask_approval(self, event: Event, question: Question) -> CallItem | None:
+        if item := self._calls.get(question.call_id):
             item.question, item.answer = question, None
             self._asking[question.id] = item
-        elif (decided := APPROVAL_DECIDED.match(event)) and (item := self._asking.pop(decided.id, None)):
-            item.answer = decided.answer
-        elif (answered := log.TOOL_RESULT.match(event)) and not answered.replaces:
-            call_id = answered.message.call_id
-            item = self._calls.pop(call_id, None) or self._open(event, call_id, CallView(""))
-            item.result = answered
         return item
+
+    def _decide(self, event: Event, decided: Decided) -> CallItem | None:
+        if item := self._asking.pop(decided.id, None):
+            item.answer = decided.answer
+        return item
+
+    def _end_call(self, event: Event, answered: ToolAnswered) -> CallItem | None:
+        if answered.replaces:
+            return None
+        call_id = answered.message.call_id
+        item = self._calls.pop(call_id, None) or self._open(event, call_id, CallView(""))
+        item.result = answered
+        return item
+
+    def _ask(self, event: Event, asked: Asked) -> QuestionItem:
+        return self._questions.setdefault(asked.id, QuestionItem(event.seq, event.time, asked))
+
+    def _answer(self, event: Event, answered: Answered) -> QuestionItem | None:
+        if item := self._questions.pop(answered.id, None):
+            item.open, item.response = False, answered.response
+        return item
+
+    def _end_turn(self, event: Event, end: log.TurnEnd) -> EndItem:
+        self._reply = None
+        return EndItem(event.seq, event.time, end.turn, end.reason)
 
     def _open(self, event: Event, call_id: str, view: CallView) -> CallItem:
         return CallItem(event.seq, event.time, self._requested.pop(call_id, ToolCall(call_id, "?", "")), view)
+
+
+_Fold = tuple[EventType[Any], Callable[[Transcript, Event, Any], Item | None]]
+_EVERY_FOLD: list[_Fold] = [
+    (log.USER_MESSAGE, Transcript._prompt),
+    (log.ASSISTANT_CHUNK, Transcript._stream),
+    (log.ASSISTANT_MESSAGE, Transcript._complete),
+    (log.TOOL_CALL, Transcript._begin_call),
+    (log.TOOL_REWRITE, Transcript._rewrite_call),
+    (APPROVAL_ASKED, Transcript._ask_approval),
+    (APPROVAL_DECIDED, Transcript._decide),
+    (log.TOOL_RESULT, Transcript._end_call),
+    (QUESTION_ASKED, Transcript._ask),
+    (QUESTION_ANSWERED, Transcript._answer),
+    (log.TURN_END, Transcript._end_turn),
+    (log.LLM_RETRY, lambda _, event, retry: RetryItem(event.seq, event.time, retry)),
+    (log.NOTICE, lambda _, event, notice: NoticeItem(event.seq, event.time, notice)),
+    (COMMAND_RAN, lambda _, event, ran: CommandItem(event.seq, event.time, ran.line, ran.output)),
+]
+#: By the name of each event that a transcript takes in.
+FOLDS = {kind.name: (kind, fold) for kind, fold in _EVERY_FOLD}
