@@ -27,9 +27,9 @@ def measure(case: Case, size: int, names: list[str], runs: int) -> Figures:
         if case.remote and "SDK over SSH" in names:
             (folder := rig.root / "sshd").mkdir()
             stack.enter_context(serving(folder)).admit(rig.root, rig.env)
-        jobs = case.jobs(rig, size)
+        first = next(jobs := case.jobs(rig, size))
         # These fill the caches that a user's home would have.
-        asyncio.run(timed(rig, Headless, first := next(jobs)))
+        asyncio.run(timed(rig, Headless, first if offers(Headless, case, first) else Turn()))
         if "Web" in names and offers(Web, case, first):
             asyncio.run(timed(rig, Web, Turn()))
         seconds, peaks = {}, [0.0]

@@ -61,6 +61,20 @@ def todos(rig: Rig, items: int):
     return repeat(Turn([call("todo_write", todos=listed(done)) for done in range(items)], per=items))
 
 
+@case("A round, toward a goal that takes {}", 20)
+def goal(rig: Rig, rounds: int):
+    start = call("create_goal", objective=corpus.prose())
+    work = [Step(corpus.prose(), piece=99) for _ in range(rounds)]
+    return repeat(Turn([start, *work, call("update_goal", revision=1, action="complete")], "(complete", per=rounds))
+
+
+@case("Setting a schedule and being woken by it, {} times", 10, stays=True)
+def schedules(rig: Rig, times: int):
+    calls = (call("schedule", action="create", prompt=f"Look {n}.", after_seconds=0) for n in range(times))
+    script = [step for each in calls for step in (each, Step("Until then."))]
+    return repeat(Turn(script, f": Look {times - 1}.\\n</schedule>", per=times))
+
+
 @case("`/context`, after {} steps", 300)
 def context(rig: Rig, steps: int):
     return repeat(Slash("/context", logs.write(rig, steps), "Tool results"))

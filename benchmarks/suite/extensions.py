@@ -1,4 +1,4 @@
-"""What users add: MCP servers, skills, hooks, plugins and subagents."""
+"""What users add: MCP servers, skills, hooks, plugins, subagents and other agents."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ import mcp_mock
 
 from dsh.testing.booted import script
 from suite import corpus
-from suite.rig import Rig, Shell, Step, Turn, call, case
+from suite.rig import DSH, Rig, Shell, Step, Turn, call, case
 
 
 def _serve_tools(rig: Rig, tools: int) -> None:
@@ -64,6 +64,18 @@ def subagents(rig: Rig, number: int):
     task = {"description": "Look", "prompt": script(rig.model, *reads, Step(text="My report."))}
     calls = [("subagent", task | {"description": f"Look at part {n}"}) for n in range(number)]
     return repeat(Turn([Step(calls=calls)], "My report."))
+
+
+@case("Delegating {} reads to a second dsh, over ACP", 20)
+def delegation(rig: Rig, reads: int):
+    (state := rig.root / "other").mkdir(mode=0o700)
+    agent = {"command": [DSH, "acp"], "env": {"DSH_HOME": str(state)}, "variables": ["DEEPSEEK_API_KEY"]}
+    row = {"id": "acp-agent", "disabled": False, "config": agent | {"state": [str(state)]}}
+    (rig.home / "cordis.patch.yml").write_text(json.dumps([row]))
+    rig.configure(permissions={"allow": ["network"]})
+    steps = [call("read", file_path=name) for name in corpus.tree(rig.workspace, reads)]
+    task = script(rig.model, *steps, Step(text="My report."))
+    return repeat(Turn([call("subagent", description="Look", prompt=task, agent="acp")], "My report."))
 
 
 @case("`dsh batch`: a task of five steps, among {}", 10)

@@ -93,14 +93,18 @@ class Case(msgspec.Struct):
     target: int | None
     #: It works on the workspace, and so is timed over SSH too.
     remote: bool
+    #: It needs a process that outlasts the task, which the command line's does not.
+    stays: bool
 
 
 CASES: list[Case] = []
 
 
-def case(title: str, usual: int, *, target: int | None = None, remote: bool = False) -> Callable[[Jobs], Jobs]:
+def case(
+    title: str, usual: int, *, target: int | None = None, remote: bool = False, stays: bool = False
+) -> Callable[[Jobs], Jobs]:
     def register(jobs: Jobs) -> Jobs:
-        CASES.append(Case(title, usual, jobs, target, remote))
+        CASES.append(Case(title, usual, jobs, target, remote, stays))
         return jobs
 
     return register

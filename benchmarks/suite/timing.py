@@ -13,6 +13,8 @@ _PATIENCE_SECONDS = 180
 def offers(kind: type[Interface], case: Case, job: Job) -> bool:
     if isinstance(job, Shell):
         return kind is Headless
+    if kind is Headless:
+        return not case.stays
     return (kind is not Ssh or case.remote) and not (kind is Python and isinstance(job, Slash))
 
 

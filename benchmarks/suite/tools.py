@@ -1,5 +1,6 @@
 """The tools that work on the workspace, and on the web."""
 
+import json
 import sys
 import threading
 from functools import partial
@@ -88,11 +89,24 @@ class _Files(SimpleHTTPRequestHandler):
         pass
 
 
-@case("`web_fetch` of a page of {} MB", 1)
-def fetch(rig: Rig, megabytes: int):
-    (rig.root / "page.html").write_bytes(corpus.page(megabytes * 1_000_000))
+def _serve_files(rig: Rig) -> str:
     server = rig.stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), partial(_Files, directory=rig.root)))
     threading.Thread(target=server.serve_forever).start()
     rig.stack.callback(server.shutdown)
+    return f"http://127.0.0.1:{server.server_port}"
+
+
+@case("`web_fetch` of a page of {} MB", 1)
+def fetch(rig: Rig, megabytes: int):
+    (rig.root / "page.html").write_bytes(corpus.page(megabytes * 1_000_000))
     rig.configure(permissions={"allow": ["web_fetch"]}, fetch={"privateHosts": ["127.0.0.1"]})
-    return repeat(Turn([call("web_fetch", url=f"http://127.0.0.1:{server.server_port}/page.html")], "## ["))
+    return repeat(Turn([call("web_fetch", url=f"{_serve_files(rig)}/page.html")], "## ["))
+
+
+@case("`web_search` with three queries, in a turn of {} searches", 5)
+def web_search(rig: Rig, searches: int):
+    hits = [{"url": f"https://example.com/{n}", "title": f"Page {n}", "content": corpus.prose()} for n in range(30)]
+    (rig.root / "search").write_text(json.dumps({"results": hits}))
+    rig.configure(search={"engine": "searxng", "baseUrl": _serve_files(rig)})
+    calls = [call("web_search", queries=[f"{word} {n}" for word in ("what", "how", "why")]) for n in range(searches)]
+    return repeat(Turn(calls, f"# why {searches - 1}\\n\\nPage 0", per=searches))
