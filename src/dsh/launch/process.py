@@ -23,14 +23,20 @@ async def run_app(host: Host, compose: Compose) -> int:
         async with boot(host, compose) as root:
             if not (app := root.get(APP)):
                 raise UsageError(f"the profile '{host.profile}' has no row that provides an app. See: dsh --help")
-            gc.freeze()
-            gc.set_threshold(10_000)  # Nearly all of a step's objects are freed without the collector.
-            gc.enable()
+            _tune_memory()
             status = await app()
     except asyncio.CancelledError:
         if not signals:
             raise
     return 128 + signals[0] if signals else status
+
+
+def _tune_memory() -> None:
+    gc.freeze()
+    gc.set_threshold(10_000)  # Nearly all of a step's objects are freed without the collector.
+    gc.enable()
+    # glibc maps and unmaps each of asyncio's 256 kB read buffers, until it has seen a larger block freed.
+    bytes(1 << 20)
 
 
 def _cancel_on_signal() -> list[int]:
