@@ -1,6 +1,7 @@
 """Provides `llm`: finds the way to a model in the catalogue, the settings and what plugins have registered."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -45,6 +46,7 @@ class Models:
         self._routes = Registry[Route]("provider")
         self._adapters = Registry[Adapter]("wire format")
         self._key_names: list[str] = []
+        self._models: dict[tuple[str, str], Model] = {}
         #: Windows that turned out smaller than the catalogue or the settings say.
         self._windows: dict[tuple[str, str], int] = {}
         self.providers()
@@ -61,6 +63,7 @@ class Models:
         if self._merged[0] is not configured:
             own = {name: overlay(CATALOGUE.get(name, Provider()), over) for name, over in configured.items()}
             self._merged = configured, CATALOGUE | own
+            self._models.clear()
             self._key_names = [each.key_name for each in (*CATALOGUE.values(), *own.values()) if each.key_name]
         return self._merged[1]
 
@@ -88,6 +91,7 @@ class Models:
 
     def narrow(self, choice: ModelChoice, window: int) -> None:
         self._windows[choice.provider, choice.model] = window
+        self._models.clear()
 
     async def stream(self, caller: Context, request: Request) -> Reply:
         async def send() -> Reply:
@@ -110,8 +114,9 @@ class Models:
         raise self._unknown(name)
 
     def _model(self, provider: Provider, choice: ModelChoice) -> Model:
-        model, window = provider.model(choice.model), self._windows.get((choice.provider, choice.model))
-        return overlay(model, Model(context_window=window)) if window else model
+        if (key := (choice.provider, choice.model)) not in self._models:
+            self._models[key] = overlay(provider.model(choice.model), Model(context_window=self._windows.get(key)))
+        return self._models[key]
 
     def _unknown(self, name: str) -> ModelError:
         names = [*self.providers(), *self._routes.visible()]
@@ -175,6 +180,7 @@ def _watched(request: Request) -> Request:
     return replace(request, on_delta=on_delta)
 
 
+@lru_cache
 def _is_web_address(url: str) -> bool:
     try:
         parts = urlsplit(url)

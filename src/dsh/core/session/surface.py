@@ -28,6 +28,8 @@ class Surface:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.seqs: list[int] = []
+        #: How many times a span has been replaced. While this stays the same, messages are only added.
+        self.replacements = 0
         self.call_ids: set[str] = set()
         #: The latest reply's calls that have no result yet, by id.
         self.unanswered: dict[str, ToolCall] = {}
@@ -93,6 +95,7 @@ class Surface:
     def _replace(self, span: slice, message: Message, seq: int) -> None:
         self.messages[span] = [message]
         self.seqs[span] = [seq]
+        self.replacements += 1
         if span.stop - span.start > 1 or not isinstance(message, ToolMessage):
             self.call_ids.clear()
             self._latest_from.clear()

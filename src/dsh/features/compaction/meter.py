@@ -36,9 +36,9 @@ class Meter:
         #: Images have come since their budget was last checked.
         self.new_images = False
         self._session = session
-        #: The messages that have been looked at, and the estimate of their tokens.
-        self._seqs: list[int] = []
-        self._history = 0
+        #: How many messages have been looked at, and the estimate of their tokens.
+        self._seen = self._history = 0
+        self._replacements = 0
         self._header: Header | None = None
         self._header_tokens = 0
         #: The provider's last count, and our estimate of that same request.
@@ -68,10 +68,10 @@ class Meter:
 
     def _catch_up(self) -> None:
         surface = self._session.surface
-        if self._seqs != surface.seqs[: len(self._seqs)]:  # Something was replaced.
-            self._seqs, self._history = [], 0
+        if self._replacements != surface.replacements:
+            self._replacements, self._seen, self._history = surface.replacements, 0, 0
         last_reply = self._session.last_seq(ASSISTANT_MESSAGE)
-        start = len(self._seqs)
+        start, self._seen = self._seen, len(surface.seqs)
         replaced_since_reply = False
         for seq, message in zip(surface.seqs[start:], surface.messages[start:], strict=True):
             if seq == last_reply and not replaced_since_reply:
@@ -80,7 +80,6 @@ class Meter:
             self._history += estimate([message])
             if not isinstance(message, AssistantMessage) and Image in map(type, message.content):
                 self.new_images = True
-            self._seqs.append(seq)
 
     def _take_count(self) -> None:
         said = self._session.last(ASSISTANT_MESSAGE)

@@ -155,7 +155,6 @@ def upwards(path: str) -> list[str]:
 
 async def repository_root(fs: FileSystem, folder: str) -> str | None:
     """The nearest folder at or above `folder` that holds a `.git`."""
-    for candidate in upwards(folder):
-        if await fs.stat(posixpath.join(candidate, ".git")):
-            return candidate
-    return None
+    marks = {posixpath.join(candidate, ".git"): candidate for candidate in upwards(folder)}
+    stats = (await fs.glance((), marks)).stats
+    return next((candidate for mark, candidate in marks.items() if isinstance(stats[mark], Stat)), None)

@@ -9,8 +9,6 @@ from dsh.core.tools import ToolError
 from dsh.safety.sandbox import Policy
 from dsh.world.fs import FS
 from dsh.world.search import SEARCH, Match, Scope, Search
-from dsh.world.search.git import Git
-from dsh.world.search.ripgrep import Ripgrep
 from dsh.world.subprocess import SUBPROCESS
 from dsh.world.subprocess.lookup import find_safe, is_safe
 
@@ -26,7 +24,7 @@ class Programs:
     def __init__(self, ctx: Context, config: Config) -> None:
         self._ctx = ctx
         self._programs = config.programs
-        self._found: Ripgrep | Git | None = None
+        self._found: tuple[str, Search] | None = None
 
     async def files(self, scope: Scope) -> AsyncGenerator[list[str]]:
         async with aclosing((await self._engine(scope.policy)).files(scope)) as batches:
@@ -39,12 +37,15 @@ class Programs:
                 yield batch
 
     async def _engine(self, policy: Policy) -> Search:
-        if self._found and is_safe(self._found.program, policy):
-            return self._found
+        from dsh.world.search.git import Git
+        from dsh.world.search.ripgrep import Ripgrep
+
+        if self._found and is_safe(self._found[0], policy):
+            return self._found[1]
         for name in self._programs:
             if program := await find_safe(self._ctx[FS], self._ctx[SUBPROCESS], name, policy):
-                self._found = (Ripgrep if name == "rg" else Git)(self._ctx, program)
-                return self._found
+                self._found = program, (Ripgrep if name == "rg" else Git)(self._ctx, program)
+                return self._found[1]
         wanted = " or ".join(self._programs)
         raise ToolError(f"searching needs {wanted} on PATH, outside the workspace. Use bash instead.", "UNAVAILABLE")
 

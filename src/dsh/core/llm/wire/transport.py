@@ -174,12 +174,12 @@ async def _read(response: aiohttp.ClientResponse, reader: Reader, request: Reque
         raise await _refusal(response)
     splitter = Splitter()
     preface: bytes | None = b""  # What came before any event, which may turn out to be a page or an error.
-    while not reader.over:
+    while True:
         chunk = await response.content.readany()
         events = splitter.feed(chunk) if chunk else splitter.close()
         preface = None if events or preface is None else (preface + chunk)[:_MAX_ERROR_BYTES]
         alive = reader.take(events, request.on_delta)
-        if not chunk:
+        if reader.over or not chunk:
             break
         watch.heard(event=alive)
     if reader.whole:
