@@ -72,19 +72,19 @@ class Family:
         self._born = time.monotonic()
         self._leader_started = int(status[_STARTED]) if (status := _status(leader)) else 0
 
-    def living(self) -> list[int]:
+    def living(self, among: list[int] | None = None) -> list[int]:
         if sys.platform == "linux":
-            return [pid for pid in self._candidates() if self._includes(pid)]
+            return [pid for pid in among or self._candidates() if self._includes(pid)]
         try:
             os.killpg(self._leader, 0)
         except OSError:
             return []
         return [self._leader]
 
-    def send(self, number: signal.Signals) -> None:
+    def send(self, number: signal.Signals, living: list[int]) -> None:
         with suppress(OSError):
             os.killpg(self._leader, number)
-        for pid in self.living():
+        for pid in living:
             with suppress(OSError):
                 if os.getpgid(pid) != self._leader:
                     os.kill(pid, number)

@@ -129,13 +129,14 @@ class LocalProcess:
 
     async def _stop(self) -> None:
         for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
-            if not self._living():
+            if not (living := self._living()):
                 break
-            self._family.send(number)
+            self._family.send(number, living)
             deadline, pause = time.monotonic() + GRACE, 0.0005
-            while self._living() and time.monotonic() < deadline:
+            while living and time.monotonic() < deadline:
                 pause = min(pause * 2, 0.05)
                 await asyncio.sleep(pause)
+                living = self._family.living(among=living) or self._living()  # All processes are slow to search.
         if not self._exit.done():
             await asyncio.wait([self._exit], timeout=GRACE)
         self._watchdog.forget(self._child.pid)

@@ -53,6 +53,7 @@ class Bubblewrap:
         environment = self._subprocess.environment()
         self._loader = {name: value for name, value in environment.items() if name.startswith(_LOADER_VARIABLES)}
         self._programs: dict[str, str] = {}
+        self._sockets = HostSockets(self._fs)
         self._keeper: _Holder | None = None
         self._uid = self._gid = ""
         self._administrator = False
@@ -86,30 +87,37 @@ class Bubblewrap:
     async def _holders(self, policy: Policy, look: Look) -> tuple[_Holder, _Holder]:
         if self._keeper and self._keeper.ended.done():
             await self.close()
-        keeper = self._keeper = self._keeper or await self._start_keeper(policy)
-        arguments = await self._view_arguments(keeper, policy, look)
+        keeper, mounts = await self._keeper_and_mounts(policy, look)
+        start = [await self._program("nsenter", policy), "--preserve-credentials", f"--target={keeper.pid}", "-U", "-m"]
+        start += [await self._program("bwrap", policy), "--unshare-user", "--uid", self._uid, "--gid", self._gid]
         key = policy.mode, policy.network
         view = self._views.get(key)
-        if view and (view.arguments != arguments or view.mounts != await self._mounts(view.pid)):
+        if view and (view.arguments != start + mounts or view.mounts != await self._mounts(view.pid)):
             await self._views.pop(key).process.stop()
         while key not in self._views:
             try:
-                self._views[key] = await self._hold(policy, arguments, "")
+                self._views[key] = await self._hold(policy, start + mounts, "")
             except UnavailableError:
                 look.forget()  # A socket may have gone before it could be covered.
-                failed, arguments = arguments, await self._view_arguments(keeper, policy, look)
-                if set(failed) <= set(arguments):
+                failed, mounts = mounts, await self._mount_arguments(policy, look)
+                if set(failed) <= set(mounts):
                     raise
         return keeper, self._views[key]
 
-    async def _view_arguments(self, keeper: _Holder, policy: Policy, look: Look) -> list[str]:
+    async def _keeper_and_mounts(self, policy: Policy, look: Look) -> tuple[_Holder, list[str]]:
+        if self._keeper:
+            return self._keeper, await self._mount_arguments(policy, look)
+        starting = asyncio.create_task(self._start_keeper(policy))
+        try:
+            mounts = await self._mount_arguments(policy, look)
+        finally:
+            self._keeper = await starting
+        return self._keeper, mounts
+
+    async def _mount_arguments(self, policy: Policy, look: Look) -> list[str]:
         socket_folders = [] if policy.network else await self._sockets.folders()
-        return [
-            *(await self._program("nsenter", policy), "--preserve-credentials", f"--target={keeper.pid}", "-U", "-m"),
-            *(await self._program("bwrap", policy), "--unshare-user", "--uid", self._uid, "--gid", self._gid),
-            *await mount_arguments(policy, look, self._subprocess.environment(), socket_folders),
-            *("--chdir", policy.workspace),
-        ]
+        mounts = await mount_arguments(policy, look, self._subprocess.environment(), socket_folders)
+        return [*mounts, "--chdir", policy.workspace]
 
     async def _start_keeper(self, policy: Policy) -> _Holder:
         arguments = [await self._program("bwrap", policy), "--unshare-user", "--uid", "0", "--gid", "0"]
@@ -119,9 +127,7 @@ class Bubblewrap:
         keeper = await self._hold(policy, arguments, f"trap '' CHLD; : >{EMPTY};")
         maps = [await self._fs.read(f"/proc/{keeper.pid}/{name}", 0, 4096) for name in ("uid_map", "gid_map")]
         self._uid, self._gid = (mapping.split()[1].decode() for mapping in maps)
-        ourselves = await self._fs.resolve("/proc/self")
-        self._sockets = HostSockets(self._fs, f"{ourselves}/net/unix")
-        status = await self._fs.read(f"{ourselves}/status", 0, 1 << 16)
+        status = await self._fs.read(await self._fs.resolve("/proc/self/status"), 0, 1 << 16)
         capabilities = int(status.partition(b"CapEff:")[2].split()[0], 16)
         self._administrator = self._uid == "0" and bool(capabilities & _CAP_SYS_ADMIN)
         return keeper

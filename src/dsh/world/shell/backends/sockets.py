@@ -16,15 +16,16 @@ _LARGE, _KEPT = 1000, 30
 
 
 class HostSockets:
-    def __init__(self, fs: FileSystem, table: str) -> None:
+    def __init__(self, fs: FileSystem) -> None:
         self._fs = fs
-        self._table = table
+        self._table = ""
         self._resolved: dict[str, str] = {}
         self._good_until = 0.0
 
     async def folders(self) -> list[str]:
         """Not the sockets themselves: the table keeps the name that each was bound to, even if it was then renamed."""
         if time.monotonic() >= self._good_until:
+            self._table = self._table or await self._fs.resolve("/proc/self/net/unix")
             table = await self._fs.read(self._table, 0, 1 << 26)
             named = {dirname(os.fsdecode(path)) for path in set(re.findall(_PATH, table))} - {_NAME_SERVICE}
             self._resolved = {name: self._resolved.get(name) or await self._fs.resolve(name) for name in named}
