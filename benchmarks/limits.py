@@ -5,6 +5,7 @@
 Each input is tried at a size just below its limit, at a tenth of that, and far past the limit. Below, it has to work,
 and ten times the input may cost at most twenty times the CPU and the memory. Past, it has to be refused by name, with
 no traceback. CPU time is that of dsh and its children, so other work on the machine matters little.
+A limit of time is lowered to two seconds through its option, and the sizes of such a row are milliseconds.
 """
 
 import asyncio
@@ -34,6 +35,7 @@ from dsh.testing.model import Raw
 
 K, M = 1000, 1_000_000
 MAX_ADDRESS_SPACE, MAX_SECONDS, MAX_REFUSAL_SECONDS = 3 << 30, 60, 10
+PATIENCE_MS = 2000
 DONE = Step(text="Done.")
 
 #: A child starts with its parent's peak memory as its own, so a small process stands between.
@@ -48,9 +50,10 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1000, file=open(sys.argv[1
 sys.exit(status)
 """
 MCP_SERVER = """
-import json, sys
+import json, sys, time
 for line in sys.stdin:
     asked = json.loads(line)
+    time.sleep(int(sys.argv[3]) / 1000 if asked.get("method") == sys.argv[2] else 0)
     answer = {
         "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
                        "serverInfo": {"name": "m", "version": "1"}},
@@ -112,6 +115,10 @@ class Scene:
     def start_with(self, path: str, content: str) -> None:
         self.put(path, content)
         self.play()
+
+    def configure(self, **rows: dict[str, object]) -> None:
+        patch = [{"id": row.replace("_", "-"), "disabled": False, "config": config} for row, config in rows.items()]
+        self.put("home/cordis.patch.yml", json.dumps(patch))
 
     def patch(self, config: str) -> None:
         self.put("home/cordis.patch.yml", f"- insert:\n  - name: ./takes_all.py\n    config:\n      it: {config}\n")
@@ -206,14 +213,30 @@ def mcp_file(scene: Scene, size: int) -> None:
     scene.start_with("workspace/.mcp.json", json.dumps({"mcpServers": servers}))
 
 
-def mcp_result(scene: Scene, size: int) -> None:
-    server = {"command": sys.executable, "args": ["-S", "-c", MCP_SERVER, str(size)]}
+def mcp_result(scene: Scene, size: int, slow: str = "", milliseconds: int = 0) -> None:
+    server = {"command": sys.executable, "args": ["-S", "-c", MCP_SERVER, str(size), slow, str(milliseconds)]}
     scene.put("home/mcp.json", json.dumps({"mcpServers": {"m": server}}))
     scene.play(Step(calls=[("mcp__m__t", {})]), options=("--allow", "mcp__*"))
 
 
-def web_page(scene: Scene, page: str) -> None:
+def mcp_wait(scene: Scene, milliseconds: int, method: str, option: str) -> None:
+    scene.configure(mcp={option: PATIENCE_MS})
+    mcp_result(scene, 100 * K, method, milliseconds)
+
+
+def web_page(scene: Scene, page: str, *, redirects: int = 0, milliseconds: int = 0) -> None:
+    hops, is_over = iter(range(1, redirects + 1)), threading.Event()
+
     class Quiet(SimpleHTTPRequestHandler):
+        def do_GET(self) -> None:
+            is_over.wait(milliseconds / 1000)
+            if hop := next(hops, 0):
+                self.send_response(302)
+                self.send_header("Location", f"/a.html?{hop}")
+                self.end_headers()
+            else:
+                super().do_GET()
+
         def log_message(self, format: str, *args: Any) -> None:
             pass
 
@@ -223,9 +246,13 @@ def web_page(scene: Scene, page: str) -> None:
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=scene.put("site/a.html", page).parent)) as site:
         threading.Thread(target=site.serve_forever, args=(0.01,)).start()
-        scene.put("home/settings.yml", f"fetch: {{privateHosts: ['127.0.0.1:{site.server_port}']}}")
+        limits = {"timeoutMs": PATIENCE_MS} if milliseconds else {}
+        scene.put(
+            "home/settings.yml", json.dumps({"fetch": {"privateHosts": [f"127.0.0.1:{site.server_port}"], **limits}})
+        )
         fetch = Step(calls=[("web_fetch", {"url": f"http://127.0.0.1:{site.server_port}/a.html"})])
         scene.play(fetch, options=("--allow", "site(127.0.0.1)"))
+        is_over.set()
         site.shutdown()
 
 
@@ -270,6 +297,45 @@ def subagents(scene: Scene, depth: int) -> None:
     for _ in range(depth):
         steps = [Step(calls=[("subagent", {"description": "d", "prompt": script(scene.model, *steps, DONE)})])]
     scene.play(*steps)
+
+
+def slow_stream(scene: Scene, milliseconds: int, keep_alives: int) -> None:
+    scene.put("home/settings.yml", "providers: {deepseek-official: {format: chat}}")
+    patience = {"silenceMs": PATIENCE_MS, "idleMs": PATIENCE_MS + 500}
+    scene.configure(llm_transport=patience, llm_retry={"attempts": 1, "firstDelayMs": 1})
+    reply = {"choices": [{"delta": {"content": "Done."}, "finish_reason": "stop"}]}
+    scene.play(Step(raw=Raw([*[": wait\n\n"] * keep_alives, reply]), delay=milliseconds / 1000 / (keep_alives + 1)))
+
+
+def failures(scene: Scene, count: int, **headers: str) -> None:
+    scene.configure(llm_retry={"firstDelayMs": 1, "maxDelayMs": 1})
+    fault = Raw(status=503, headers=headers, body={"error": {"message": "Busy."}})
+    scene.play(Step(text="At last.", faults=[fault] * count))
+    scene.said += "It gave up." * bool(scene.status)
+
+
+def slow_command(scene: Scene, milliseconds: int) -> None:
+    scene.configure(tool_bash={"timeoutMs": PATIENCE_MS})
+    scene.call("bash", command=f"sleep {milliseconds / 1000}")
+
+
+def hook(scene: Scene, event: str, command: str) -> None:
+    scene.configure(hooks={"timeout": PATIENCE_MS / 1000, "promptTimeout": PATIENCE_MS / 1000})
+    scene.start_with("home/hooks.json", json.dumps({"hooks": {event: [{"hooks": [{"command": command}]}]}}))
+
+
+def many(scene: Scene, count: int, tool: str, **arguments: object) -> None:
+    scene.play(Step(calls=[(tool, arguments)] * count, piece=99))
+
+
+def schedules(scene: Scene, count: int) -> None:
+    scene.configure(schedules={})
+    many(scene, count, "schedule", action="create", prompt="Look.", after_seconds=3600)
+
+
+def rounds(scene: Scene, count: int) -> None:
+    start, end = ("create_goal", {"objective": "All"}), ("update_goal", {"revision": 1, "action": "complete"})
+    scene.play(Step(calls=[start]), *(Step(text=f"Part {n}.") for n in range(count)), Step(calls=[end]))
 
 
 class Case(msgspec.Struct):
@@ -340,6 +406,28 @@ CASES = [
     Case("Web page nesting", lambda s, n: web_page(s, "<div>" * n + "text"), 100 * K),
     Case("WebSocket message", socket_message, 4 * M, 100 * M, "socket was closed"),
     Case("Task list", task_list, 99 * M, 400 * M, "limit of 100 MB"),
+    Case("Time: silence", lambda s, n: slow_stream(s, n, 0), K, 600 * K, "nothing arrived"),
+    Case("Time: keep-alives", lambda s, n: slow_stream(s, n, n // 100), K, 600 * K, "but keep-alives"),
+    Case("Time: command", slow_command, K, 600 * K, "timed out after"),
+    Case("Time: hook", lambda s, n: hook(s, "Stop", f"sleep {n / K}"), K, 600 * K, "2 s"),
+    Case("Time: prompt hook", lambda s, n: hook(s, "UserPromptSubmit", f"sleep {n / K}"), K, 600 * K, "2 s"),
+    Case("Time: MCP start", lambda s, n: mcp_wait(s, n, "initialize", "connectMs"), K, 600 * K, "within 2 s"),
+    Case("Time: MCP call", lambda s, n: mcp_wait(s, n, "tools/call", "callMs"), K, 600 * K, "after 2 s"),
+    Case("Time: web page", lambda s, n: web_page(s, "Words.", milliseconds=n), K, 600 * K, "2 s"),
+    Case("Rate: retries", failures, 14, K, "gave up"),
+    Case("Rate: seconds to wait", lambda s, n: failures(s, 1, **{"retry-after": str(n)}), 2, 86_400, "gave up"),
+    Case("Rate: cut replies", lambda s, n: s.play(*[Step(calls=[("glob", {"pattern": "*"})], truncated=True)] * n),
+         2, K, "The reply hit the"),
+    Case("Rate: repeated text", lambda s, n: s.play(Step("And again. " * (n // 11), piece=99)),
+         15 * K, 10 * M, "repeated one phrase"),
+    Case("Rate: refused stops", lambda s, n: hook(s, "Stop", f"echo >> n; [ $(wc -l < n) -gt {n} ] || exit 2"),
+         8, K, "overruled"),
+    Case("Rate: redirects", lambda s, n: web_page(s, "Words.", redirects=n), 10, K, "more than 10 times"),
+    Case("Rate: jobs", lambda s, n: many(s, n, "bash", command="sleep 2", run_in_background=True),
+         10, 100, "10 jobs are running"),
+    Case("Rate: terminals", lambda s, n: many(s, n, "terminal_open"), 8, 100, "8 terminals are open"),
+    Case("Rate: schedules", schedules, 10, K, "10 schedules are pending"),
+    Case("Rate: goal rounds", rounds, 256, 5000, "all of its rounds"),
 ]  # fmt: skip
 
 
@@ -350,7 +438,7 @@ def attempt(case: Case, size: int, *, refused: bool) -> tuple[float, float, str]
         seconds, megabytes = scene.used
     if scene.status not in ((0, 1, 2, 3) if refused else (0,)) or re.search("Traceback|MemoryError", scene.said):
         problem = f"exit status {scene.status}"
-    elif not refused and re.search(r'Error: (?!.*unknown key)|"error"', scene.said):
+    elif not refused and re.search(r'Error: (?!.*unknown key|your reply hit)|"error"', scene.said):
         problem = "failed"
     elif bool(re.search(case.refusal, scene.said)) != refused:
         problem = "not refused" if refused else "refused"
