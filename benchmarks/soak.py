@@ -37,8 +37,9 @@ def apply(ctx):
     ctx[SLOTS].add(ctx, Panel("status", "version", lambda tab: "version {}", follows=[TOOL_CALL]))
 """
 GAUGE = """
-import asyncio, ctypes, gc, signal, sys
-from dsh.core.session import Session
+import asyncio, ctypes, gc, signal, sys, weakref
+from dsh.core.agent import AGENT_CREATED
+sessions = weakref.WeakSet()
 class Mallinfo(ctypes.Structure):
     _fields_ = [(f"field{number}", ctypes.c_size_t) for number in range(10)]
 (mallinfo := ctypes.CDLL(None).mallinfo2).restype = Mallinfo
@@ -46,10 +47,10 @@ def report():
     gc.collect()
     blocks, heap = sys.getallocatedblocks(), mallinfo()
     mapped, in_use = heap.field4, heap.field7
-    sessions = sum(type(each) is Session for each in gc.get_objects())
-    print(f"{blocks:8} {(mapped + in_use) / 2**20:10.1f} {sessions:9}", flush=True)
+    print(f"{blocks:8} {(mapped + in_use) / 2**20:10.1f} {len(sessions):9}", flush=True)
 def apply(ctx):
     asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, report)
+    ctx.on(AGENT_CREATED, lambda agent: sessions.add(agent.session))
 """
 PATCH = """
 - insert: [{{id: version, name: ./version.py}}, {{id: gauge, name: ./gauge.py}}]
