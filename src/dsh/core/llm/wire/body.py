@@ -10,7 +10,7 @@ from dsh.core.llm.wire import Format
 from dsh.core.llm.wire.history import fitted
 
 #: The body is kept in pieces of about this size. Joining them would copy the whole history at every step.
-_PIECE_BYTES = 400_000
+_PIECE_BYTES = 48_000
 
 
 class Body:
