@@ -1,5 +1,6 @@
 import asyncio
 import os
+import select
 import signal
 import sys
 from pathlib import Path
@@ -70,12 +71,15 @@ async def test_a_dropped_connection_is_an_error_and_then_made_again(boot, remote
     far_side = int((await dsh[FS].resolve("/proc/self")).rpartition("/")[2])
     # The sshd process that serves this connection, and no other.
     server = int(Path(f"/proc/{far_side}/stat").read_text().rpartition(")")[2].split()[1])
+    ending = os.pidfd_open(far_side)
     dsh.ctx.once(TOOLS_PROGRESS, lambda _: os.kill(server, signal.SIGKILL))
     result = await dsh.call("bash", command=f"{LOCK} echo begun; sleep 60")
     assert result.code == "DISCONNECTED"
     assert "connection to box was lost" in result.text
     assert "begun" in result.text
     assert not await asyncio.to_thread(held, workspace, wait=True)
+    await asyncio.to_thread(select.select, [ending], [], [], 20)
+    os.close(ending)
     assert (await dsh.call("bash", command="touch ~/out 2>/dev/null || echo confined")).text == "confined"
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from contextlib import suppress
 from posixpath import dirname
 
 from dsh.world.fs import FileSystem
@@ -25,9 +26,15 @@ class HostSockets:
     async def folders(self) -> list[str]:
         """Not the sockets themselves: the table keeps the name that each was bound to, even if it was then renamed."""
         if time.monotonic() >= self._good_until:
-            self._table = self._table or await self._fs.resolve("/proc/self/net/unix")
-            table = await self._fs.read(self._table, 0, 1 << 26)
+            table = await self._read_table()
             named = {dirname(os.fsdecode(path)) for path in set(re.findall(_PATH, table))} - {_NAME_SERVICE}
             self._resolved = {name: self._resolved.get(name) or await self._fs.resolve(name) for name in named}
             self._good_until = time.monotonic() + _KEPT if table.count(b"\n") > _LARGE else 0
         return sorted(set(self._resolved.values()))
+
+    async def _read_table(self) -> bytes:
+        if self._table:
+            with suppress(OSError):  # On another machine, "self" is a new process after each reconnection.
+                return await self._fs.read(self._table, 0, 1 << 26)
+        self._table = await self._fs.resolve("/proc/self/net/unix")
+        return await self._fs.read(self._table, 0, 1 << 26)
