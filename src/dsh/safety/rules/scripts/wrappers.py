@@ -92,8 +92,8 @@ def unwrap(words: Sequence[str], stdin: str | None, piped: list[str]) -> Inner:
         return _parallel(arguments, piped if stdin is None else stdin.splitlines())
     if program in ("script", "su", "runuser"):
         return Inner(script=_given_to(r"-[a-z]*c|--command", arguments))
-    if program == "hyperfine":  # Any argument of several words is taken for a command.
-        return Inner(script="".join(f"(:\n{word}\n)\n" for word in operands(arguments) if " " in word))
+    if program == "hyperfine":
+        return _hyperfine(arguments)
     if program == "git":
         return _git(words)
     if program in _RUNNERS:
@@ -196,12 +196,26 @@ def _parallel(arguments: Sequence[str], fed: Sequence[str]) -> Inner:
     return Inner(script=script, folders=[value for name, value in found if name in ("--wd", "--workdir")])
 
 
+def _hyperfine(arguments: Sequence[str]) -> Inner:
+    """Any argument of several words, other than a name, is taken for a command."""
+    commands = [word for before, word in pairwise(["", *arguments]) if before not in ("-n", "--command-name")]
+    commands = [word for word in operands(commands) if " " in word]
+    for option, name, values in zip(arguments, arguments[1:], arguments[2:], strict=False):
+        if option in ("-L", "--parameter-list"):
+            listed = values.split(",") if len(commands) * values.count(",") < 100 else [UNKNOWN]
+            filled = (word.replace(f"{{{name}}}", value) for word in commands if word != values for value in listed)
+            commands = list(dict.fromkeys(filled))
+    return Inner(script="".join(f"(:\n{command}\n)\n" for command in commands))
+
+
 def _wrapper(program: str, arguments: Sequence[str], piped: list[str]) -> Inner:
     valued, skipped = _WRAPPERS.get(program) or _SUPERVISORS[program]
     found, rest = leading_options(arguments, valued.split())
     options, command = dict(found), list(rest[skipped:])
     inner = Inner(incidental=program in _WRAPPERS)
     if program == "command" and options.keys() & {"-v", "-V"}:
+        return inner
+    if program in ("chrt", "prlimit") and options.keys() & {"-p", "--pid"}:  # It acts on a running process.
         return inner
     if program in ("env", "sudo", "time"):
         while command and "=" in command[0]:
