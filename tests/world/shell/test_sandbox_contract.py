@@ -409,6 +409,16 @@ async def test_a_socket_of_the_host_is_closed_wherever_and_whenever_it_appears(b
             assert (await box.bash(command, sandbox_permissions="network")).endswith("connected")
 
 
+async def test_a_socket_is_closed_after_the_link_to_its_folder_has_moved(box):
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        for release in (box.user / "first", box.user / "second"):
+            release.mkdir()
+            os.symlink(release, f"{short}/current")
+            with listener(socket.AF_UNIX, f"{short}/current/s"):
+                assert "[exit code 1]" in await box.bash(f"cd {release}; " + CONNECT.format("AF_UNIX", '"s"'))
+            os.remove(f"{short}/current")
+
+
 async def test_a_socket_that_goes_while_the_sandbox_is_set_up_fails_no_command(rig, monkeypatch):
     require("bwrap")
     box = await rig(patch=backends("bubblewrap"))
