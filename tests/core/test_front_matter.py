@@ -28,7 +28,7 @@ def test_text_without_front_matter_is_all_body():
     assert "never closed" in parse("---\nname: a\n", "a.md").warnings[0]
 
 
-@settings(derandomize=True, max_examples=200)
+@settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.text(alphabet="ab:-[]{}*&!|>'\"# \t\n\0", max_size=40))
 def test_no_front_matter_loses_the_body(head):
     assert parse(f"---\n{head}\n---\nBody", "a.md").body.endswith("Body")

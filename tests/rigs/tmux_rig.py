@@ -42,11 +42,13 @@ class Pane:
 
     def see(self, *texts, gone=None):
         deadline = time.monotonic() + 15
-        while not (all(text in (shown := self.text()) for text in texts) and not (gone and gone in shown)):
+        while True:
+            shown = self.text()
+            if all(text in shown for text in texts) and not (gone and gone in shown):
+                return shown  # Another look could fall between the clearing and the drawing of a frame.
             if time.monotonic() > deadline:
-                pytest.fail(f"waited for {texts}, and for {gone!r} to go:\n{self.text()}")
+                pytest.fail(f"waited for {texts}, and for {gone!r} to go:\n{shown}")
             time.sleep(0.02)
-        return self.text()
 
     def idle(self, *texts):
         return self.see(*texts, "Ask anything")
